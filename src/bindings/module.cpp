@@ -1,0 +1,8 @@
+#include "bindings/areas.h"
+
+NB_MODULE(_core, module) {
+  using namespace stratir::bindings;
+  // Programs often live in globals until the interpreter ends, which is no leak.
+  nb::set_leak_warnings(false);
+  bind_errors(module);
+}
