@@ -1,0 +1,65 @@
+#pragma once
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/fwd.h"
+#include "sim/finding.h"
+#include "support/function_ref.h"
+
+/// Runs IR of any level, host code and kernels alike, on host memory, and checks it as it goes.
+namespace stratir::sim {
+
+/// The value of a parameter or of a symbolic size. Only the fields of its type count.
+struct Argument {
+  void* data = nullptr;  ///< A buffer's `data`, before its `elem_offset`, or a bare pointer.
+  int64_t bytes = -1;    ///< How much memory lies at `data`. If negative, the buffers over it are trusted.
+  int64_t integer = 0;   ///< An integer or a bool. A uint64 is held by its bits.
+  double real = 0;
+};
+
+struct Options {
+  /// The lanes that a shuffle reaches: `Target::warp_size`, or 32 where that is 1.
+  int warp_size = 32;
+  /// Whether to look for races and for reads of memory never written. Bounds are always checked.
+  bool check_memory = true;
+  /// Whether division by zero, oversized shifts and out-of-range casts are findings. The language gives them an
+  /// unspecified value and never traps, so a stand-in for a device leaves this off.
+  bool check_arithmetic = false;
+  /// How often one `while` loop may go round.
+  int64_t step_budget = 100'000'000;
+  /// The run stops at this many findings. A source line gives each kind once.
+  int max_findings = 1;
+  /// Called about every 20 ms. It may throw, which ends the run.
+  FunctionRef<void()> poll{};
+};
+
+struct Outcome {
+  std::vector<Finding> findings;
+  Argument returned;
+
+  /// Raises the first finding, if there is one.
+  void raise_findings() const;
+};
+
+struct Bytecode;
+
+/// A function, compiled once. Copies share the code, and any number of threads may run it at the same time.
+class Program {
+ public:
+  /// What the simulator cannot run, such as an unknown `call_extern`, is an `Error`.
+  explicit Program(const ir::Function& function);
+  /// The function that `module` holds under `key`, with the siblings that it calls or launches.
+  Program(const ir::Module& module, std::string_view key);
+
+  /// Takes one argument for each parameter, and then one for each of `ir::symbolic_sizes`. The caller has checked them
+  /// against the buffers' shapes. Arguments may overlap. A failed `assert` is an `Error`, and no finding.
+  [[nodiscard]] Outcome run(std::span<const Argument> arguments, const Options& options = {}) const;
+
+ private:
+  std::shared_ptr<const Bytecode> code_;
+};
+
+}  // namespace stratir::sim
