@@ -9,6 +9,8 @@ namespace stratir {
 
 /// `cat` takes any type for which an `append_text` is found.
 void append_text(std::string& out, std::string_view text);
+inline void append_text(std::string& out, const char* text) { out += text; }
+inline void append_text(std::string& out, const std::string& text) { out += text; }
 void append_text(std::string& out, char letter);
 void append_text(std::string& out, int64_t number);
 void append_text(std::string& out, uint64_t number);
