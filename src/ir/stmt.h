@@ -215,6 +215,8 @@ struct Barrier {
   static constexpr StmtKind kind = StmtKind::barrier;
   Scope scope = Scope::shared;
   std::string reason{};  ///< Why the compiler put it here. Empty for the author's own. Like a span, it is not compared.
+  Span earlier{};        ///< The two accesses that the reason speaks of.
+  Span later{};
 };
 
 /// Combines two tuples into one: `results` is written over `lhs` and `rhs`.
