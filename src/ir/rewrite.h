@@ -56,9 +56,11 @@ class Rewriter {
 
  private:
   Exprs rewrite_indices(const Exprs& indices);
+  Stmt descend_loop(const Stmt& stmt);
   Stmt descend_block(const Stmt& stmt);
   Stmt descend_allreduce(const Stmt& stmt);
 
+  std::unordered_map<Buffer, Buffer> requested_buffers_;
   std::unordered_map<Buffer, Buffer> buffers_;
   std::unordered_map<Var, Expr> vars_;
 };
