@@ -1,7 +1,7 @@
 #pragma once
 #include <cstdint>
-#include <string_view>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/fwd.h"
@@ -121,6 +121,7 @@ struct BufferFields {
   int alignment = 0;      ///< Bytes that `data` is known to be aligned to, or 0 if nothing was said.
   int offset_factor = 0;  ///< What `elem_offset` is a multiple of, or 0 if nothing was said.
   Span span{};
+  Ref<RefCounted> producer{};  ///< Set only where the buffer stands for a tensor of a tensor expression.
 };
 
 /// A shaped view of memory, or null. Like a variable it is its node, and is declared once.
