@@ -10,6 +10,10 @@
 #include "support/function_ref.h"
 
 /// Runs IR of any level, host code and kernels alike, on host memory, and checks it as it goes.
+///
+/// An unspecified value (unwritten memory, a division by zero, an oversized shift, an out-of-range cast, a shuffle
+/// from an absent lane) is a finding only once it counts: in an index, a condition or a loop bound, or in an argument
+/// when the function ends.
 namespace stratir::sim {
 
 /// The value of a parameter or of a symbolic size. Only the fields of its type count.
@@ -23,13 +27,13 @@ struct Argument {
 struct Options {
   /// The lanes that a shuffle reaches: `Target::warp_size`, or 32 where that is 1.
   int warp_size = 32;
-  /// Whether to look for races and for reads of memory never written. Bounds are always checked.
-  bool check_memory = true;
-  /// Whether division by zero, oversized shifts and out-of-range casts are findings. The language gives them an
-  /// unspecified value and never traps, so a stand-in for a device leaves this off.
-  bool check_arithmetic = false;
-  /// How often one `while` loop may go round.
-  int64_t step_budget = 100'000'000;
+  /// Whether a barrier of shared memory leaves global accesses unordered, as it does everywhere but on CUDA.
+  bool scoped_barriers = false;
+  /// Whether a kernel's access to a ramp must be aligned to its size. Before the level *legal* the compiler can still
+  /// split it, so a stand-in for a device leaves this off.
+  bool aligned_ramps = false;
+  /// How often one `while` loop may go round. 0 gives a few seconds' worth: 2^25 for one thread, and less for many.
+  int64_t step_budget = 0;
   /// The run stops at this many findings. A source line gives each kind once.
   int max_findings = 1;
   /// Called about every 20 ms. It may throw, which ends the run.

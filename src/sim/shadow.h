@@ -1,0 +1,99 @@
+#pragma once
+#include <algorithm>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "sim/pages.h"
+
+/// The race checker. It asks whether two accesses are ordered, and never which ran first, so that it finds a race
+/// whatever the order of execution.
+namespace stratir::sim {
+
+/// When, where and by which thread memory was accessed. The time is in the high bits, so stamps compare by it.
+using Stamp = uint64_t;
+
+namespace stamps {
+inline constexpr int max_threads = 1 << 12;
+inline constexpr int max_site = (1 << 15) - 1;
+inline constexpr Stamp read = Stamp{1} << 27;
+inline constexpr Stamp atomic = Stamp{1} << 28;
+inline constexpr Stamp several = Stamp{1} << 29;  ///< An earlier write stands unordered beside this one.
+inline constexpr Stamp tick = Stamp{1} << 30;
+
+[[nodiscard]] constexpr uint32_t thread(Stamp stamp) { return stamp % max_threads; }
+[[nodiscard]] constexpr int site(Stamp stamp) { return static_cast<int>(stamp / max_threads & max_site); }
+[[nodiscard]] constexpr Stamp time(Stamp stamp) { return stamp & ~(tick - 1); }
+/// The thread is added to this. Sites past the last number are recorded as site 0.
+[[nodiscard]] constexpr Stamp at(Stamp time, int site) {
+  return time | Stamp(site > max_site ? 0 : site) * max_threads;
+}
+}  // namespace stamps
+
+/// Which earlier accesses to some memory are ordered before a thread's next one.
+struct Order {
+  Stamp launch = 0;  ///< All before this is. For memory of one block, that is the start of the block.
+  Stamp block = 0;   ///< From `launch` up to here are the other blocks.
+  Stamp barrier = 0;
+  const Stamp* warp_barriers = nullptr;
+  uint32_t warp_size = 1;
+
+  [[nodiscard]] bool in_other_block(Stamp stamp) const { return stamp < block && stamp >= launch; }
+  [[nodiscard]] bool in_other_warp(Stamp stamp, uint32_t thread) const {
+    return stamps::thread(stamp) / warp_size != thread / warp_size;
+  }
+  [[nodiscard]] bool unordered(Stamp stamp, uint32_t thread) const {
+    if (stamp < barrier) return in_other_block(stamp);
+    if (stamps::thread(stamp) == thread) return false;
+    return !warp_barriers || in_other_warp(stamp, thread) || stamp >= warp_barriers[thread / warp_size];
+  }
+};
+
+/// The history of each cell of some memory.
+class Shadow {
+ public:
+  void reserve(size_t cells);
+
+  /// The last write, or 0.
+  [[nodiscard]] Stamp& written(size_t cell) const { return writes_.as<Stamp>()[cell]; }
+
+  /// These record an access, and give the stamp of one that it races with, or 0.
+  [[nodiscard]] Stamp read(size_t cell, Stamp stamp, const Order& order) {
+    const uint32_t thread = stamps::thread(stamp);
+    Readers& readers = reads_.as<Readers>()[cell];
+    // Two readers are enough: whoever writes next is unordered with one of them, if with any.
+    if (order.unordered(readers.last, thread) && !is_better_witness(readers.other, thread, order)) {
+      readers.other = readers.last;
+    }
+    readers.last = stamp;
+    was_read_ = true;
+    const Stamp write = written(cell);
+    if ((write & stamps::several) != 0) return read_after_several(cell, thread, order);
+    return order.unordered(write, thread) ? write : 0;
+  }
+  [[nodiscard]] Stamp write(size_t cell, Stamp stamp, bool same_value, const Order& order);
+
+ private:
+  struct Readers {
+    Stamp last;
+    Stamp other;
+  };
+
+  [[nodiscard]] static bool is_better_witness(Stamp kept, uint32_t thread, const Order& order) {
+    if (kept < order.barrier) return order.in_other_block(kept);
+    return order.warp_barriers ? order.in_other_warp(kept, thread) : stamps::thread(kept) != thread;
+  }
+  [[nodiscard]] Stamp read_after_several(size_t cell, uint32_t thread, const Order& order);
+  void note_equal_write(size_t cell, Stamp stamp, const Order& order);
+
+  Pages writes_;
+  Pages first_writes_;  ///< Where a write is one of several, the first of them.
+  Pages reads_;
+  bool was_read_ = false;
+  /// The threads that stored equal values since the last barrier. Each of them may read the value back.
+  Stamp equal_since_ = 0;
+  std::vector<std::pair<size_t, Stamp>> equal_log_;
+  std::unordered_multimap<size_t, Stamp> equal_writes_;
+};
+
+}  // namespace stratir::sim
