@@ -7,6 +7,7 @@ namespace stratir::bindings {
 namespace nb = nanobind;
 
 void bind_errors(nb::module_& module);
+void bind_simulator(nb::module_& module);
 void bind_ir_nodes(nb::module_& module);
 void bind_ir_functions(nb::module_& module);
 

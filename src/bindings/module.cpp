@@ -7,4 +7,5 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_ir_nodes(module);
   bind_ir_functions(module);
+  bind_simulator(module);
 }

@@ -2,8 +2,16 @@
 
 #include "sim/compiler.h"
 #include "sim/machine.h"
+#include "target/target.h"
 
 namespace stratir::sim {
+
+Options options_for(const Target& target) {
+  Options options;
+  if (target.warp_size > 1) options.warp_size = target.warp_size;
+  options.scoped_barriers = target.kind != TargetKind::cuda;
+  return options;
+}
 
 void Outcome::raise_findings() const {
   if (!findings.empty()) throw to_error(findings.front());

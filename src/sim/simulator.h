@@ -40,6 +40,9 @@ struct Options {
   FunctionRef<void()> poll{};
 };
 
+/// The options under which the simulator behaves as a device of that target.
+[[nodiscard]] Options options_for(const Target& target);
+
 struct Outcome {
   std::vector<Finding> findings;
   Argument returned;
