@@ -179,10 +179,7 @@ Sum Normalizer::cast_sum(const Expr& expr) {
     if (const auto* same = result.as<ir::Broadcast>()) return sum_of(same->value);
     return result.as<ir::IntLiteral>() ? sum_of(result) : opaque(result);
   }
-  const bool is_between_indices = is_index_type(from) && is_index_type(to) && !expr.has_effect();
-  Sum value = sum_of(operand);
-  if (is_between_indices && mode_.is_index && (from.bits < to.bits || !algebra_.has_data(value))) return value;
-  value = settle(std::move(value), from);
+  const Sum value = value_of(operand);
   if (value.is_constant()) return sum_of(ir::constant(to.scalar(), value.constant));
   if (is_index_type(to) && !expr.has_effect() && is_exact(value, to)) return value;
   const int lanes = algebra_.has_vector(value) ? to.lanes : 1;
