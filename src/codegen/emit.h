@@ -20,11 +20,19 @@ struct Failure {
   Span span;
 };
 
+/// Shared memory whose size the launch gives.
+struct DynamicArray {
+  int element_bytes;
+  ir::Expr count;  ///< Over the scalar parameters.
+};
+
 struct EmittedKernel {
   std::string entry;            ///< The symbol to look up, which is a legal name of the target's language.
   std::string source;           ///< Compiles alone. For SPIR-V it is empty.
   std::vector<uint32_t> words;  ///< SPIR-V.
   std::vector<KernelParameter> parameters;
+  int64_t static_shared_bytes = 0;
+  std::vector<DynamicArray> dynamic_shared;  ///< In the order of their allocations.
   /// A kernel reports `failures[i]` as the number i + 1. On the CPU it returns that. On a GPU, a kernel that has any
   /// takes one more argument after `parameters`: a zeroed int32 in device memory, where it stores the number.
   std::vector<Failure> failures;
@@ -35,6 +43,9 @@ struct EmittedKernel {
   /// The same entry with 64-bit indices, for a launch beyond `index_bounds`. Where the target has no such indices it is
   /// empty, and the launch must be refused.
   std::string wide_source;
+  /// The same entry for a call in which a written argument overlaps another. Empty if `source` serves such a call too,
+  /// or if the function is `noalias`.
+  std::string aliasing_source;
 };
 
 struct EmittedModule {
@@ -48,5 +59,8 @@ struct EmittedModule {
 /// For a GPU each body is one kernel in the form of `ir/kernel.h`. For the CPU it is any code without thread loops.
 /// Every variable that a body uses is a parameter, or is defined in it.
 [[nodiscard]] EmittedModule emit(const std::vector<ir::Function>& kernels, const Target& target);
+
+/// The program that `emit` prints for `kernel`, at the level *legal*.
+[[nodiscard]] ir::Function legal_form(const ir::Function& kernel, const Target& target);
 
 }  // namespace stratir::codegen

@@ -1,0 +1,323 @@
+#include <algorithm>
+
+#include "codegen/legalize/binder.h"
+#include "codegen/text/printer.h"
+#include "ir/build.h"
+#include "ir/kernel.h"
+#include "ir/visit.h"
+#include "support/error.h"
+#include "target/target.h"
+
+namespace stratir::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr std::string_view reserved_words =
+    "alignas alignof and and_eq assert bitand bitor blockDim blockIdx catch char16_t char32_t char8_t class co_await "
+    "co_return co_yield compl concept const_cast consteval constexpr constinit decltype delete dim3 double2 "
+    "dynamic_cast "
+    "errno explicit export fabs fabsf float2 float4 friend gridDim half int2 int4 longlong2 max min mutable namespace "
+    "new "
+    "noexcept not not_eq nullptr nv_bfloat16 offsetof operator or or_eq private protected public reinterpret_cast "
+    "requires "
+    "static_assert static_cast stderr stdin stdout template this thread_local threadIdx throw try typeid typename "
+    "uint2 "
+    "uint4 ulonglong2 using virtual warpSize wchar_t xor xor_eq";
+
+bool is_reserved(std::string_view name) {
+  const auto is_math = [](std::string_view word) {
+    const std::optional<Intrinsic> intrinsic = find_intrinsic(word);
+    return intrinsic && is_lanewise(*intrinsic);
+  };
+  if (is_math(name) || (name.ends_with('f') && is_math(name.substr(0, name.size() - 1)))) return true;
+  return is_among(name, reserved_words) || name.starts_with("cuda") || name.starts_with("make_") ||
+         name.starts_with("atomic");
+}
+
+bool has_call(const Call& function, const Target& /*target*/) {
+  const DType dtype = function.dtype;
+  switch (function.intrinsic) {
+    case Intrinsic::sigmoid:
+      return false;
+    case Intrinsic::abs:
+      return dtype.is_float();  // That of the lowest integer must wrap.
+    case Intrinsic::atomic_add:
+      return dtype.is_float() || dtype.bits >= 32;
+    case Intrinsic::atomic_min:
+    case Intrinsic::atomic_max:
+      return dtype.is_integer() && dtype.bits >= 32;
+    case Intrinsic::atomic_exchange:
+      return dtype.bits >= 32;
+    default:
+      return true;
+  }
+}
+
+constexpr std::string_view vector_helper = R"(template <class T, int N>
+struct __align__(sizeof(T) * N) sr_vector {
+  T lane[N];
+};)";
+
+constexpr std::string_view byte_exchange_helper =
+    R"(static __device__ unsigned char sr_atomic_cas(unsigned char* place, unsigned char expected, unsigned char value) {
+  const unsigned byte = (unsigned long long)place & 3;
+  unsigned* const word = (unsigned*)(place - byte);
+  for (unsigned others = 0;;) {
+    const unsigned seen = atomicCAS(word, others | (unsigned)expected << byte * 8, others | (unsigned)value << byte * 8);
+    const unsigned char old = seen >> byte * 8;
+    if (old != expected || (seen & ~(0xffu << byte * 8)) == others) return old;
+    others = seen & ~(0xffu << byte * 8);
+  }
+})";
+
+class CudaPrinter final : public Printer {
+ public:
+  explicit CudaPrinter(const Function& kernel) : Printer(kernel, is_reserved) {}
+
+  PrintedKernel run(const std::string& entry) {
+    const Kernel launch = as_kernel(kernel_.body);
+    const std::optional<int64_t> threads = as_integer(launch.threads_per_block());
+    const std::string bounds = threads && *threads > 0 ? cat("__launch_bounds__(", *threads, ") ") : "";
+    open(cat("extern \"C\" __global__ void ", bounds, entry, '(', parameters(), ')'));
+    for (const Kernel::Axis& axis : launch.axes) {
+      if (uses(launch.body, axis.var)) {
+        line(declaration(axis.var.dtype(), define(axis.var), true), " = ", ir::name_of(axis.axis), ';');
+      }
+    }
+    print(launch.body);
+    close();
+    return finish();
+  }
+
+ private:
+  std::string parameters() {
+    bool can_fail = false;
+    bool threads_talk = false;
+    bool orders_global_memory = false;
+    for_each_stmt(kernel_.body, [&](const Stmt& stmt) {
+      can_fail = can_fail || stmt.as<Assert>();
+      threads_talk = threads_talk || stmt.as<Barrier>() || stmt.as<While>();
+      orders_global_memory = orders_global_memory || (stmt.as<Barrier>() && stmt.get<Barrier>().scope == Scope::global);
+    });
+    std::vector<std::string> list;
+    for (const Param& param : kernel_.params) {
+      if (!param.buffer) {
+        list.push_back(declaration(param.var.dtype(), define(param.var), false));
+        continue;
+      }
+      // The compiler may move an access through a restricted pointer across a barrier.
+      const MemoryUse::Facts facts = memory_.of(param.var);
+      const bool is_alone =
+          kernel_.noalias() && !(facts.is_written && (orders_global_memory || (threads_talk && facts.is_read)));
+      list.push_back(cat(pointer_type(param.buffer, element_type(param.buffer)), is_alone ? " __restrict__ " : " ",
+                         define(param.buffer)));
+    }
+    if (can_fail) list.emplace_back("int* sr_failure");
+    return join(list);
+  }
+
+  std::string type(DType dtype) override {
+    if (dtype.is_vector()) {
+      if (dtype.bits >= 32) return cat(vector_stem(dtype), dtype.lanes);
+      const std::string lane = type(dtype.scalar());
+      require(std::string(vector_helper));
+      return cat("sr_vector<", lane, ", ", dtype.lanes, '>');
+    }
+    if (dtype.is_float() && dtype.bits == 16) {
+      require(dtype == dtypes::f16 ? "#include <cuda_fp16.h>" : "#include <cuda_bf16.h>");
+      return dtype == dtypes::f16 ? "half" : "__nv_bfloat16";
+    }
+    return cat(c_type_of(dtype), dtype.is_integer() && dtype.bits == 64 ? " long" : "");
+  }
+
+  static std::string vector_stem(DType dtype) {
+    if (dtype.is_float()) return dtype.bits == 32 ? "float" : "double";
+    return cat(dtype.is_unsigned() ? "u" : "", dtype.bits == 32 ? "int" : "longlong");
+  }
+
+  std::string_view literal_suffix(DType dtype) override {
+    if (dtype.is_integer() && dtype.bits == 64) return dtype.is_signed() ? "LL" : "ULL";
+    return Printer::literal_suffix(dtype);
+  }
+
+  std::string vector_element(const Buffer& buffer, const Expr& index) {
+    const std::string pointer = pointer_type(buffer, type(buffer->dtype.with_lanes(index.dtype().lanes)));
+    return cat("*(", pointer, ")&", element(buffer, index));
+  }
+
+  Code print_load(const Expr& expr) override {
+    if (!expr.dtype().is_vector()) return Printer::print_load(expr);
+    return {vector_element(expr.get<Load>().buffer, expr.get<Load>().indices[0]), Precedence::prefix};
+  }
+
+  void print_store(const Store& store) override {
+    if (!store.value.dtype().is_vector()) return Printer::print_store(store);
+    const std::string place = vector_element(store.buffer, store.indices[0]);
+    line(place, " = ", print(store.value), ';');
+  }
+
+  std::string lane_text(const Expr& vector, int lane) {
+    const Expr picked = lane_of(vector, lane);
+    if (!picked.as<Shuffle>()) return print(picked).text;
+    const Expr& source = picked.get<Shuffle>().vectors[0];
+    const int at = picked.get<Shuffle>().indices[0];
+    const std::string whole = print(source).at(Precedence::atom);
+    return source.dtype().bits >= 32 ? cat(whole, '.', "xyzw"[at]) : cat(whole, ".lane[", at, ']');
+  }
+
+  Code print_lanes(const Expr& expr) override {
+    const DType dtype = expr.dtype();
+    if (!dtype.is_vector()) return {lane_text(expr.get<Shuffle>().vectors[0], expr.get<Shuffle>().indices[0])};
+    std::vector<std::string> lanes;
+    for (int lane = 0; lane < dtype.lanes; ++lane) lanes.push_back(lane_text(expr, lane));
+    return {dtype.bits >= 32 ? cat("make_", type(dtype), '(', join(lanes), ')')
+                             : cat(type(dtype), "{{", join(lanes), "}}")};
+  }
+
+  Code print_cast(const Expr& expr) override {
+    const Expr& value = expr.get<Cast>().value;
+    const bool widens = value.dtype().is_float() && value.dtype().bits == 16;
+    const DType half = widens ? value.dtype() : expr.dtype();
+    if (!half.is_float() || half.bits != 16) return Printer::print_cast(expr);
+    type(half);
+    const char* name = half == dtypes::f16 ? "half" : "bfloat16";
+    return {widens ? cat("__", name, "2float(", print(value), ')') : cat("__float2", name, '(', print(value), ')')};
+  }
+
+  Code print_binary(const Expr& expr) override {
+    const auto& [op, a, b] = expr.get<Binary>();
+    if ((op != BinaryOp::min && op != BinaryOp::max) || !expr.dtype().is_float()) return Printer::print_binary(expr);
+    const std::string number = type(expr.dtype());
+    const std::string name = cat("sr_", symbol_of(op));
+    require(cat("static __device__ ", number, ' ', name, '(', number, " a, ", number, " b) { return a ",
+                op == BinaryOp::min ? '<' : '>', " b || a != a ? a : b; }  // passes a NaN on"));
+    return {cat(name, '(', arguments({a, b}), ')')};
+  }
+
+  /// The bits of `value`, which has the type `from`, as the type `to`.
+  Code bit_cast(DType to, DType from, const Code& value) {
+    if (to == from) return value;
+    if (to.is_float() == from.is_float() && !to.is_float()) return c_cast(type(to), value);
+    const DType word = to.bits == 64 ? dtypes::i64 : unsigned_like(to);
+    if (from != word && to != word) return bit_cast(to, word, bit_cast(word, from, value));
+    const DType real = to.is_float() ? to : from;
+    type(real);
+    const char* real_name = real == dtypes::f16    ? "half"
+                            : real == dtypes::bf16 ? "bfloat16"
+                            : real.bits == 32      ? "float"
+                                                   : "double";
+    const char* word_name = word.bits == 16 ? "ushort" : word.bits == 32 ? "uint" : "longlong";
+    return {cat("__", to == real ? word_name : real_name, "_as_", to == real ? real_name : word_name, '(', value, ')')};
+  }
+
+  Code print_call(const Expr& expr) override {
+    const auto& function = expr.get<Call>();
+    const Intrinsic intrinsic = function.intrinsic;
+    const IntrinsicInfo::Group group = info_of(intrinsic).group;
+    if (group == IntrinsicInfo::Group::warp) return print_shuffle(function);
+    if (group == IntrinsicInfo::Group::atomic) return print_atomic(function);
+    if (!is_lanewise(intrinsic) || intrinsic == Intrinsic::bit_not) return Printer::print_call(expr);
+
+    const Expr& x = function.args[0];
+    const bool is_wide = x.dtype().bits == 64;
+    if (intrinsic == Intrinsic::reinterpret) return bit_cast(function.dtype, x.dtype(), print(x));
+    if (intrinsic == Intrinsic::clz) return {cat(is_wide ? "__clzll(" : "__clz(", print(x), ')')};
+    if (intrinsic == Intrinsic::popcount) {
+      const Code count{cat(is_wide ? "__popcll(" : "__popc(", print(x), ')')};
+      return function.dtype == dtypes::i32 ? count : c_cast(type(function.dtype), count);
+    }
+    Exprs args = function.args;
+    if (intrinsic == Intrinsic::ldexp) args[1] = cast(dtypes::i32, args[1]);
+    const bool is_overloaded = is_wide || group == IntrinsicInfo::Group::float_test;
+    return {cat(c_name_of(intrinsic), is_overloaded ? "(" : "f(", arguments(args), ')')};
+  }
+
+  Code print_shuffle(const Call& shuffle) {
+    if (shuffle.intrinsic == Intrinsic::active_mask) return {"__activemask()"};
+    const std::string_view direction =
+        info_of(shuffle.intrinsic).name.substr(std::string_view("tvm_warp_shuffle").size());
+    const bool is_narrow = !shuffle.dtype.is_float() && shuffle.dtype.bits < 32;
+    Exprs args{cast(dtypes::u32, shuffle.args[0]), is_narrow ? cast(dtypes::i32, shuffle.args[1]) : shuffle.args[1],
+               shuffle.args[2]};
+    if (!is_integer(shuffle.args[3], 32)) args.push_back(shuffle.args[3]);
+    const Code result{cat("__shfl", direction, "_sync(", arguments(args), ')')};
+    return is_narrow ? c_cast(type(shuffle.dtype), result) : result;
+  }
+
+  Code print_atomic(const Call& atomic) {
+    static constexpr std::string_view names[] = {"atomicAdd", "atomicMin", "atomicMax", "atomicExch", "atomicCAS"};
+    std::string_view name = names[static_cast<int>(atomic.intrinsic) - static_cast<int>(Intrinsic::atomic_add)];
+    const DType dtype = atomic.dtype;
+    // CUDA has some of these for unsigned integers alone.
+    const bool exchanges = atomic.intrinsic >= Intrinsic::atomic_exchange;
+    const bool needs_bits =
+        exchanges ? dtype != dtypes::i32 : dtype == dtypes::i64 && atomic.intrinsic == Intrinsic::atomic_add;
+    const DType held = needs_bits ? unsigned_like(dtype) : dtype;
+    if (held.bits == 8) {
+      require(std::string(byte_exchange_helper));
+      name = "sr_atomic_cas";
+    }
+    const Code place = print(atomic.args[0]);
+    std::string text =
+        cat(name, '(', held == dtype && atomic.args[0].as<Address>() ? place : c_cast(type(held) + '*', place));
+    for (size_t at = 1; at < atomic.args.size(); ++at)
+      append(text, ", ", bit_cast(held, dtype, print(atomic.args[at])));
+    return bit_cast(dtype, held, {text + ')'});
+  }
+
+  void print_allocate(const Buffer& buffer) override {
+    const MemoryUse::Facts facts = memory_.of(buffer->data);
+    if (buffer->scope == Scope::shared_dynamic) {
+      // All of a module's declarations of one name must agree in type.
+      const bool is_bytes = buffer->dtype == dtypes::u8;
+      const std::string name = is_bytes ? define(buffer) : claim("arena");
+      line("extern __shared__ __align__(16) unsigned char ", name, "[];");
+      if (!is_bytes)
+        line(element_type(buffer), "* const ", define(buffer), " = (", element_type(buffer), "*)", name, ';');
+      return;
+    }
+    const std::optional<int64_t> size = as_integer(buffer->shape[0]);
+    const bool needs_alignment = facts.has_views || facts.escapes || facts.widest_access > buffer->dtype.bytes();
+    if (!size || (buffer->scope != Scope::shared && !needs_alignment)) return Printer::print_allocate(buffer);
+    line(buffer->scope == Scope::shared ? "__shared__ " : "", needs_alignment ? "__align__(16) " : "",
+         element_type(buffer), ' ', define(buffer), '[', std::max<int64_t>(*size, 1), "];");
+  }
+
+  void print_loop(const For& loop) override {
+    if (loop.loop_kind == LoopKind::unrolled && as_integer(loop.extent) && !loop.min.reads_memory())
+      line("#pragma unroll");
+    Printer::print_loop(loop);
+  }
+
+  void print_barrier(const Barrier& barrier) override {
+    line(barrier.scope == Scope::warp ? "__syncwarp();" : "__syncthreads();", comment(barrier.reason));
+  }
+
+  void print_failure(int number) override {
+    line("atomicCAS(sr_failure, 0, ", number, ");");
+    line("return;");
+  }
+};
+
+PrintedKernel print_cuda(const Function& kernel, const std::string& entry, const Target& /*target*/) {
+  return CudaPrinter(kernel).run(entry);
+}
+
+std::vector<std::string> compiler_options(const Target& target) {
+  if (target.fast_math) return {"--use_fast_math"};
+  return {};
+}
+
+}  // namespace
+
+Emitter cuda_emitter() {
+  const Abilities abilities{.vectors = Abilities::Vectors::accesses,
+                            .min_and_max_pass_nan = true,
+                            .has_bfloat16_casts = true,
+                            .has_call = has_call};
+  return {abilities, is_reserved, print_cuda, compiler_options};
+}
+
+}  // namespace stratir::codegen

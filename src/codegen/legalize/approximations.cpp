@@ -1,0 +1,110 @@
+#include "codegen/legalize/approximations.h"
+
+#include <cmath>
+#include <initializer_list>
+#include <numbers>
+
+#include "ir/build.h"
+
+// Each polynomial is a minimax fit of the function named beside it, weighted by the error in the final result.
+// Its coefficients were rounded to float32 one by one, from the lowest, and the others fitted again after each.
+namespace stratir::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr int mantissa_bits = 23;
+constexpr int exponent_bias = 127;
+/// ln 2 in two parts. The first has 16 bits, so its product with an exponent is exact.
+constexpr double ln2_high = 45426.0 / 65536;
+constexpr double ln2_low = std::numbers::ln2 - ln2_high;
+/// Adding this rounds a small float to an integer, which is then the low bits of the sum.
+constexpr double rounder = 3 << 22;
+constexpr int rounder_bits = 0x4b400000;
+
+Expr like(const Expr& x, double value) { return float_constant(x.dtype(), value); }
+Expr signed_bits(const Expr& x) { return reinterpret(dtypes::i32.with_lanes(x.dtype().lanes), x); }
+Expr from_bits(const Expr& bits) { return reinterpret(dtypes::f32.with_lanes(bits.dtype().lanes), bits); }
+Expr clamp(const Expr& x, double low, double high) { return min(max(x, like(x, low)), like(x, high)); }
+
+/// The constant term comes first.
+Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
+  auto coefficient = std::rbegin(coefficients);
+  Expr sum = like(x, *coefficient);
+  while (++coefficient != std::rend(coefficients)) sum = sum * x + like(x, *coefficient);
+  return sum;
+}
+
+/// `value` times 2^n, where `biased` is n + `rounder`. Two factors reach denormals and overflow with one rounding.
+Expr scale(Binder& binder, const Expr& value, const Expr& biased) {
+  const Expr both = binder.share(bits_of(biased) - (rounder_bits - 2 * exponent_bias), "exponents");
+  const Expr first = binder.share(apply(BinaryOp::shift_right, both, 1), "exponent");
+  const auto power = [](const Expr& exponent) {
+    return from_bits(apply(BinaryOp::shift_left, exponent, mantissa_bits));
+  };
+  return value * power(first) * power(both - first);
+}
+
+}  // namespace
+
+Expr approximate_exp(Binder& binder, const Expr& x) {
+  const Expr bounded = binder.share(clamp(x, -104, 89), "bounded");
+  const Expr biased = binder.share(bounded * like(x, std::numbers::log2e) + like(x, rounder), "biased");
+  const Expr n = binder.share(biased - like(x, rounder), "power");
+  const Expr r = binder.share(bounded - n * like(x, ln2_high) - n * like(x, ln2_low), "reduced");
+  // e^r for |r| <= ln(2) / 2
+  return scale(binder, polynomial(r, {1, 1, 0.49999994, 0.16666521, 0.041668266, 0.008368676, 0.0013820743}), biased);
+}
+
+Expr approximate_exp2(Binder& binder, const Expr& x) {
+  const Expr bounded = binder.share(clamp(x, -151, 129), "bounded");
+  const Expr biased = binder.share(bounded + like(x, rounder), "biased");
+  const Expr r = binder.share(bounded - (biased - like(x, rounder)), "reduced");
+  // 2^r for |r| <= 1/2
+  return scale(binder, polynomial(r, {1, 0.6931472, 0.24022648, 0.055503596, 0.009618499, 0.001339097, 0.0001532931}),
+               biased);
+}
+
+Expr approximate_log(Binder& binder, const Expr& x) {
+  constexpr int root_half_bits = 0x3f3504f3;
+  const Expr is_denormal = binder.share(lt(x, like(x, 0x1p-126)), "is_denormal");
+  const Expr normal = select(is_denormal, x * like(x, 0x1p23), x);
+  // x = 2^n (1 + f), where 1 + f lies between the square roots of 1/2 and of 2.
+  const Expr shifted = binder.share(bits_of(normal) - root_half_bits, "shifted");
+  const Expr exponent = cast(x.dtype(), apply(BinaryOp::shift_right, signed_bits(shifted), mantissa_bits));
+  const Expr n = binder.share(exponent - select(is_denormal, like(x, 23), like(x, 0)), "power");
+  const Expr mantissa = apply(BinaryOp::bit_and, shifted, (1 << mantissa_bits) - 1);
+  const Expr f = binder.share(from_bits(mantissa + root_half_bits) - like(x, 1), "reduced");
+  // (log(1 + f) - f) / f^2
+  const Expr tail = polynomial(
+      f, {-0.49999988, 0.33333325, -0.250016, 0.20002, -0.16608763, 0.14181219, -0.13244689, 0.12908499, -0.07622862});
+  const Expr ordinary = (tail * (f * f) + n * like(x, ln2_low) + f) + n * like(x, ln2_high);
+  const Expr not_positive = select(eq(x, like(x, 0)), like(x, -HUGE_VAL), like(x, NAN));
+  return select(gt(x, like(x, 0)), select(lt(x, like(x, HUGE_VAL)), ordinary, x), not_positive);
+}
+
+Expr approximate_tanh(Binder& binder, const Expr& x) {
+  const Expr size = binder.share(call(Intrinsic::abs, {x}), "size");
+  const Expr square = binder.share(x * x, "square");
+  // tanh(x) / x - 1, over x^2
+  const Expr tail = square * polynomial(square, {-0.33333284, 0.13331486, -0.053743172, 0.020649709, -0.005716203});
+  const Expr far = like(x, 1) - apply(BinaryOp::div, like(x, 2), call(Intrinsic::exp, {size + size}) + like(x, 1));
+  return call(Intrinsic::copysign, {select(lt(size, like(x, 0.625)), size * tail + size, far), x});
+}
+
+Expr approximate_erf(Binder& binder, const Expr& x) {
+  const Expr size = binder.share(call(Intrinsic::abs, {x}), "size");
+  const Expr square = binder.share(x * x, "square");
+  // erf(x) / x - 1, over x^2
+  const Expr tail =
+      polynomial(square, {0.12837917, -0.3761263, 0.11283618, -0.026855126, 0.005190734, -0.00080307614, 7.920368e-05});
+  // log2(1 - erf(1 + t)) for t up to 3, past which erf rounds to 1
+  const Expr t = binder.share(min(size, like(x, 4)) - like(x, 1), "beyond_one");
+  const Expr exponent =
+      polynomial(t, {-2.6684167, -3.8072214, -1.2164007, -0.059708573, 0.0139767295, -0.0024130412, 0.00020959914});
+  const Expr far = like(x, 1) - call(Intrinsic::exp2, {exponent});
+  return call(Intrinsic::copysign, {select(lt(size, like(x, 1)), size * tail + size, far), x});
+}
+
+}  // namespace stratir::codegen

@@ -1,0 +1,205 @@
+#include <cmath>
+#include <numbers>
+
+#include "codegen/legalize/approximations.h"
+#include "codegen/legalize/passes.h"
+#include "ir/build.h"
+#include "support/error.h"
+
+namespace stratir::codegen {
+
+using namespace ir;
+
+namespace {
+
+Expr like(const Expr& x, double value) { return float_constant(x.dtype(), value); }
+Expr unary(Intrinsic intrinsic, const Expr& x) { return call(intrinsic, {x}); }
+Expr quotient(const Expr& a, const Expr& b) { return apply(BinaryOp::div, a, b); }
+Expr bit_and(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_and, a, b); }
+Expr bit_or(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_or, a, b); }
+Expr shift_right(const Expr& a, int distance) { return apply(BinaryOp::shift_right, a, distance); }
+
+int64_t sign_bit(DType dtype) { return static_cast<int64_t>(uint64_t{1} << (dtype.bits - 1)); }
+int64_t infinity_bits(DType dtype) {
+  if (dtype.bits == 16) return dtype.code == DType::Code::bfloat ? 0x7f80 : 0x7c00;
+  return dtype.bits == 32 ? 0x7f800000 : 0x7ff0000000000000;
+}
+/// The bits of |x|. Shader compilers may assume that floats are never NaN, but cannot assume anything of integers.
+Expr size_bits(const Expr& x) { return bit_and(bits_of(x), constant(unsigned_like(x.dtype()), ~sign_bit(x.dtype()))); }
+Expr has_nan_bits(const Expr& x) { return gt(size_bits(x), infinity_bits(x.dtype())); }
+
+bool is_number(const Expr& value) {
+  const auto* literal = unbroadcast(value).as<FloatLiteral>();
+  return literal && !std::isnan(literal->value);
+}
+
+class MathExpander final : public Binder {
+ public:
+  MathExpander(const Target& target, const Abilities& abilities) : target_(target), abilities_(abilities) {}
+
+  [[nodiscard]] bool is_missing(const Expr& expr) const {
+    if (const auto* function = expr.as<Call>()) {
+      if (!is_lanewise(function->intrinsic) || function->intrinsic == Intrinsic::reinterpret) return false;
+      const DType operand = function->args[0].dtype();
+      const bool is_narrow = operand.bits < 32 && function->intrinsic != Intrinsic::bit_not;
+      return is_narrow || function->intrinsic == Intrinsic::round || !abilities_.has_call(*function, target_);
+    }
+    const auto* operation = expr.as<Binary>();
+    if (!operation || !expr.dtype().is_float()) return false;
+    return (operation->op == BinaryOp::min || operation->op == BinaryOp::max) && !abilities_.min_and_max_pass_nan;
+  }
+
+ private:
+  Expr lower(const Expr& expr) override {
+    Expr result = children(expr);
+    if (!is_missing(result)) return result;
+    // An expansion may use other functions that are missing, also in the values that it names.
+    Stmts named =
+        collect([&] { result = result.as<Call>() ? expand_call(result) : expand_extreme(result.get<Binary>()); });
+    for (const Stmt& let : named) precede(rewrite(let));
+    return cast(expr.dtype(), rewrite(result));
+  }
+
+  Expr expand_extreme(const Binary& operation) {
+    Expr a = share(operation.a);
+    Expr b = share(operation.b);
+
+    if (is_number(b)) std::swap(a, b);
+    const Expr wins = operation.op == BinaryOp::min ? lt(a, b) : gt(a, b);
+    return select(is_number(a) ? wins : logical_or(wins, unary(Intrinsic::isnan, a)), a, b);
+  }
+
+  Expr expand_call(const Expr& expr) {
+    const auto& function = expr.get<Call>();
+    const Intrinsic intrinsic = function.intrinsic;
+    Exprs args;
+    for (const Expr& arg : function.args) args.push_back(share(arg));
+    const Expr& x = args[0];
+    if (Expr result = x.dtype().is_float() ? expand_float(intrinsic, x, args) : expand_integer(intrinsic, x))
+      return result;
+    throw Error(expr.span(), cat(target_.name, " has no ", info_of(intrinsic).name, " of ", x.dtype().scalar()))
+        .help("cast the operand to float32 first");
+  }
+
+  Expr expand_float(Intrinsic intrinsic, const Expr& x, const Exprs& args) {
+    const Expr one = like(x, 1);
+    switch (intrinsic) {
+      case Intrinsic::round:
+        return unary(Intrinsic::nearbyint, x);
+      case Intrinsic::rsqrt:
+        return quotient(one, unary(Intrinsic::sqrt, x));
+      case Intrinsic::sigmoid:
+        return quotient(one, one + unary(Intrinsic::exp, negate(x)));
+      case Intrinsic::exp10:
+        return call(Intrinsic::pow, {like(x, 10), x});
+      case Intrinsic::log10:
+        return unary(Intrinsic::log2, x) * like(x, std::numbers::ln2 / std::numbers::ln10);
+      case Intrinsic::log1p:
+        return log1p(x);
+      case Intrinsic::fma:
+        return x * args[1] + args[2];
+      case Intrinsic::fmod:
+        return x - unary(Intrinsic::trunc, quotient(x, args[1])) * args[1];
+      case Intrinsic::ldexp:
+        return x * unary(Intrinsic::exp2, cast(x.dtype(), args[1]));
+      case Intrinsic::hypot:
+        return hypot(x, args[1]);
+      case Intrinsic::nextafter:
+        return nextafter(x, args[1]);
+      case Intrinsic::copysign:
+        return reinterpret(x.dtype(), bit_or(size_bits(x), bit_and(bits_of(args[1]), sign_bit(x.dtype()))));
+      case Intrinsic::isnan:
+        return has_nan_bits(x);
+      case Intrinsic::isinf:
+        return eq(size_bits(x), infinity_bits(x.dtype()));
+      case Intrinsic::isfinite:
+        return lt(size_bits(x), infinity_bits(x.dtype()));
+      default:
+        return x.dtype().bits == 32 ? approximate(intrinsic, x) : Expr();
+    }
+  }
+
+  Expr approximate(Intrinsic intrinsic, const Expr& x) {
+    switch (intrinsic) {
+      case Intrinsic::exp:
+        return approximate_exp(*this, x);
+      case Intrinsic::exp2:
+        return approximate_exp2(*this, x);
+      case Intrinsic::log:
+        return approximate_log(*this, x);
+      case Intrinsic::tanh:
+        return approximate_tanh(*this, x);
+      case Intrinsic::erf:
+        return approximate_erf(*this, x);
+      default:
+        return {};
+    }
+  }
+
+  /// Near zero, 1 + x would lose the digits of x, so a series stands in.
+  static Expr log1p(const Expr& x) {
+    Expr series = like(x, 0);
+    for (int n = 8; n > 0; --n) series = x * (like(x, 1.0 / n) - series);
+    return select(lt(unary(Intrinsic::abs, x), like(x, 0.125)), series, unary(Intrinsic::log, like(x, 1) + x));
+  }
+
+  /// Scaled by the longer side, so that no square overflows.
+  Expr hypot(const Expr& x, const Expr& y) {
+    const Expr a = share(unary(Intrinsic::abs, x));
+    const Expr b = share(unary(Intrinsic::abs, y));
+    const Expr longer = share(max(a, b), "longer");
+    const Expr ratio = share(select(eq(a, b), like(x, 1), quotient(min(a, b), longer)), "ratio");
+    return longer * unary(Intrinsic::sqrt, like(x, 1) + ratio * ratio);
+  }
+
+  /// On the bits alone, so that it serves 16-bit floats too.
+  Expr nextafter(const Expr& x, const Expr& towards) {
+    const Expr from = share(bits_of(x), "bits");
+    const Expr to = share(bits_of(towards), "bits");
+    const int64_t sign = sign_bit(x.dtype());
+    const Expr grows = logical_and(eq(bit_and(from, sign), bit_and(to, sign)), lt(from, to));
+    const Expr from_zero = select(eq(size_bits(towards), 0), to, bit_or(bit_and(to, sign), 1));
+    const Expr step = select(eq(size_bits(x), 0), from_zero, select(grows, from + 1, from - 1));
+    const Expr unless_equal = select(logical_or(eq(from, to), has_nan_bits(towards)), to, step);
+    return reinterpret(x.dtype(), select(has_nan_bits(x), from, unless_equal));
+  }
+
+  Expr expand_integer(Intrinsic intrinsic, const Expr& x) {
+    const DType dtype = x.dtype();
+    const Expr bits = cast(unsigned_like(dtype), x);
+    if (intrinsic == Intrinsic::abs) return dtype.is_signed() ? select(lt(x, 0), 0 - bits, bits) : x;
+    if (intrinsic != Intrinsic::clz && intrinsic != Intrinsic::popcount) return {};
+    if (dtype.bits >= 32) return intrinsic == Intrinsic::clz ? leading_zeros(bits) : count_ones(bits);
+    const Expr count = unary(intrinsic, cast(dtypes::u32.with_lanes(dtype.lanes), bits));
+    return intrinsic == Intrinsic::clz ? count - (32 - dtype.bits) : count;
+  }
+
+  Expr leading_zeros(Expr bits) {
+    for (int distance = 1; distance < bits.dtype().bits; distance *= 2) {
+      bits = share(bit_or(bits, shift_right(bits, distance)), "smeared");
+    }
+    return unary(Intrinsic::popcount, unary(Intrinsic::bit_not, bits));
+  }
+
+  /// Adds neighbouring fields of 1, 2, 4... bits.
+  Expr count_ones(Expr bits) {
+    for (int width = 1; width < bits.dtype().bits; width *= 2) {
+      const Expr fields = constant(bits.dtype(), static_cast<int64_t>(UINT64_MAX / ((uint64_t{1} << width) + 1)));
+      bits = share(bit_and(bits, fields) + bit_and(shift_right(bits, width), fields), "counts");
+    }
+    return bits;
+  }
+
+  const Target& target_;
+  const Abilities& abilities_;
+};
+
+}  // namespace
+
+Function expand_math(const Function& kernel, const Target& target, const Abilities& abilities) {
+  MathExpander expander(target, abilities);
+  if (!any_expr(kernel.body, [&](const Expr& expr) { return expander.is_missing(expr); })) return kernel;
+  return expander.rewrite(kernel);
+}
+
+}  // namespace stratir::codegen

@@ -1,0 +1,200 @@
+#include <algorithm>
+
+#include "arith/analyzer.h"
+#include "codegen/legalize/binder.h"
+#include "codegen/legalize/passes.h"
+#include "codegen/legalize/slices.h"
+#include "codegen/memory_use.h"
+#include "ir/build.h"
+
+namespace stratir::codegen {
+
+using namespace ir;
+
+namespace {
+
+/// The most bytes that a lane takes at any step. 16-bit floats are computed on in float32.
+int widest_lane(const Expr& expr) {
+  if (!expr || !expr.dtype().is_vector()) return 1;
+  int bytes = std::max(expr.dtype().bits / 8, expr.dtype().is_float() ? 4 : 1);
+  if (const auto* load = expr.as<Load>()) return std::max(bytes, widest_lane(load->predicate));
+  if (expr.as<Call>()) bytes = std::max(bytes, 4);
+  for_each_child(expr, [&](const Expr& child) { bytes = std::max(bytes, widest_lane(child)); });
+  return bytes;
+}
+
+class VectorSplitter final : public Binder {
+ public:
+  VectorSplitter(const Function& kernel, const Target& target, const Abilities& abilities)
+      : memory_(kernel), target_(target), vectors_(abilities.vectors) {}
+
+ private:
+  [[nodiscard]] bool has_registers() const { return vectors_ == Abilities::Vectors::registers; }
+
+  [[nodiscard]] int lanes_of_register(int lane_bytes) const {
+    return std::clamp(target_.vector_bytes / lane_bytes, 1, target_.max_vector_lanes);
+  }
+
+  /// The most lanes that one access at `index` may cover, on a target whose vectors must be aligned.
+  int aligned_lanes(const Buffer& buffer, const Expr& index) {
+    const Expr base = contiguous_base(index);
+    const bool is_in_memory = buffer->scope == Scope::global || is_shared(buffer->scope);
+    if (vectors_ == Abilities::Vectors::none || !base || !is_in_memory || buffer->dtype.is_bool()) return 1;
+    if (memory_.of(buffer->data).origin == MemoryUse::Origin::unknown) return 1;
+    const arith::Stride start = analyzer_.stride(base);
+    const arith::Stride offset = analyzer_.stride(buffer->elem_offset);
+    int lanes = lanes_of_register(buffer->dtype.bytes());
+    while (!start.is_multiple_of(lanes) || !offset.is_multiple_of(lanes)) lanes /= 2;
+    return lanes;
+  }
+
+  /// Gives a variable that the slicer reads from `pieces`.
+  Var define_pieces(const Var& var, Exprs pieces) {
+    for (Expr& piece : pieces) piece = share(piece, var->name);
+    slicer_.define(var, std::move(pieces));
+    return var;
+  }
+
+  Var compute_pieces(const Var& var, const Expr& value) {
+    Exprs pieces;
+    const int widest = has_registers() ? lanes_of_register(widest_lane(value)) : 1;
+    for (const Lanes lanes : partition(value.dtype().lanes, widest)) pieces.push_back(slicer_.slice(value, lanes));
+    return define_pieces(var, std::move(pieces));
+  }
+
+  Var load_pieces(const Expr& load, int widest) {
+    Exprs pieces;
+    for (const Lanes lanes : partition(load.dtype().lanes, widest)) pieces.push_back(slicer_.slice(load, lanes));
+    return define_pieces(Var(load.get<Load>().buffer->name + "_lanes", load.dtype()), std::move(pieces));
+  }
+
+  /// Computes ahead, once, what several pieces would each compute: scalars, and loads that are wider than a piece.
+  Expr prepare(const Expr& expr) {
+    if (!expr) return expr;
+    if (!expr.dtype().is_vector()) {
+      const Expr value = slicer_.scalar(expr);
+      const auto* load = value.as<Load>();
+      const bool is_register = load && load->buffer->scope == Scope::local && as_integer(load->indices[0]);
+      return is_register || (!value.reads_memory() && !value.dtype().is_float()) ? expr : share(value);
+    }
+    const auto* load = expr.as<Load>();
+    if (guards_memory(expr) || (load && load->predicate)) return expr;
+    const Expr result = descend(expr);
+    const int widest = load && !has_registers() ? aligned_lanes(load->buffer, load->indices[0]) : 1;
+    return widest > 1 ? load_pieces(result, widest) : result;
+  }
+
+  Expr lower(const Expr& expr) override { return is_preparing_ ? prepare(expr) : slicer_.scalar(expr); }
+
+  Expr prepared(const Expr& expr) {
+    is_preparing_ = true;
+    Expr result = prepare(expr);
+    is_preparing_ = false;
+    return result;
+  }
+
+  Stmt lower(const Stmt& stmt) override {
+    if (const auto* let = stmt.as<Let>()) {
+      if (let->var.dtype().is_vector()) {
+        compute_pieces(let->var, prepared(let->value));
+        return nothing();
+      }
+      if (let->var.dtype().is_integer() && !let->value.reads_memory()) analyzer_.define(let->var, let->value);
+    }
+    if (const auto* evaluate = stmt.as<Evaluate>(); evaluate && evaluate->value.dtype().is_vector()) {
+      compute_pieces(Var("unused", evaluate->value.dtype()), prepared(evaluate->value));
+      return nothing();
+    }
+    const auto* store = stmt.as<Store>();
+    return store && (store->value.dtype().is_vector() || store->predicate) ? split_store(*store, stmt.span())
+                                                                           : children(stmt);
+  }
+
+  /// Whether storing one piece could change what a later piece reads.
+  [[nodiscard]] bool reads_other_lanes(const Expr& expr, const Store& store) const {
+    if (!expr || !expr.reads_memory()) return false;
+    if (expr.has_effect()) return true;
+    const bool lanes_are_distinct = contiguous_base(store.indices[0]) &&
+                                    !any_expr(expr, [](const Expr& inner) { return inner.as<Shuffle>() != nullptr; });
+    return any_expr(expr, [&](const Expr& inner) {
+      const auto* load = inner.as<Load>();
+      if (!load || !memory_.may_overlap(load->buffer, store.buffer)) return false;
+      return !(lanes_are_distinct && load->buffer == store.buffer && equal(load->indices, store.indices));
+    });
+  }
+
+  /// A guard that is the same in all lanes becomes a branch, so that the accesses under it can stay whole.
+  Stmt branch_on_uniform_guard(const Store& store, const Span& span) {
+    const auto storing = [&](const Expr& value, const Expr& predicate) {
+      return rewrite(Stmt(Store{store.buffer, store.indices, value, predicate}, span));
+    };
+    if (store.predicate && !unbroadcast(store.predicate).dtype().is_vector()) {
+      return guard(rewrite(unbroadcast(store.predicate)), storing(store.value, {}), span);
+    }
+    const auto* choice = store.value.as<Select>();
+    if (has_registers() || !choice || !guards_memory(store.value)) return {};
+    if (unbroadcast(choice->condition).dtype().is_vector()) return {};
+    const Expr condition = rewrite(unbroadcast(choice->condition));
+    return Stmt(If{condition, storing(choice->if_true, store.predicate), storing(choice->if_false, store.predicate)},
+                span);
+  }
+
+  Stmt split_store(Store store, const Span& span) {
+    if (Stmt branch = branch_on_uniform_guard(store, span)) return branch;
+    const int count = store.value.dtype().lanes;
+    int widest = 1;
+    if (has_registers()) {
+      widest = lanes_of_register(std::max(widest_lane(store.value), widest_lane(store.predicate)));
+    } else if (!store.predicate) {
+      widest = aligned_lanes(store.buffer, store.indices[0]);
+    }
+    const bool scatters = !contiguous_base(store.indices[0]);
+    if (has_registers() && count == widest && !scatters) return store_piece(store, {0, count}, widest, span);
+
+    const Store original = store;
+    for (Expr* operand : {&store.value, &store.indices[0], &store.predicate}) {
+      *operand = prepared(*operand);
+      const bool computes_whole = operand == &store.value && scatters && has_registers();
+      const bool is_one_piece = count == widest && !scatters;
+      if (computes_whole || (!is_one_piece && reads_other_lanes(*operand, original))) {
+        *operand = compute_pieces(Var(store.buffer->name + "_next", operand->dtype()), *operand);
+      }
+    }
+    Stmts stores;
+    for (const Lanes lanes : partition(count, scatters ? 1 : widest))
+      stores.push_back(store_piece(store, lanes, widest, span));
+    return sequence(std::move(stores));
+  }
+
+  Stmt store_piece(const Store& store, Lanes lanes, int widest, const Span& span) {
+    const Expr predicate = slicer_.slice(store.predicate, lanes);
+    const Exprs index{slicer_.slice(store.indices[0], lanes)};
+    const bool is_moved = store.value.as<Variable>() || store.value.as<Broadcast>();
+    const Expr value = has_registers() || is_moved || widest == 1 ? slicer_.slice(store.value, lanes)
+                                                                  : slicer_.lane_by_lane(store.value, lanes);
+    if (lanes.count > 1) return Stmt(Store{store.buffer, index, value, predicate}, span);
+    return guard(predicate, Stmt(Store{store.buffer, index, value}, span), span);
+  }
+
+  MemoryUse memory_;
+  arith::Analyzer analyzer_;
+  Slicer slicer_;
+  const Target& target_;
+  Abilities::Vectors vectors_;
+  bool is_preparing_ = false;
+};
+
+}  // namespace
+
+Function split_vectors(const Function& kernel, const Target& target, const Abilities& abilities) {
+  const bool has_work =
+      any_expr(kernel.body,
+               [](const Expr& expr) {
+                 return expr.dtype().is_vector() || expr.as<Shuffle>() ||
+                        (expr.as<Load>() && expr.get<Load>().predicate);
+               }) ||
+      any_stmt(kernel.body, [](const Stmt& stmt) { return stmt.as<Store>() && stmt.get<Store>().predicate; });
+  return has_work ? VectorSplitter(kernel, target, abilities).rewrite(kernel) : kernel;
+}
+
+}  // namespace stratir::codegen
