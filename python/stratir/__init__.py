@@ -1,6 +1,8 @@
 """Stratir compiles tensor programs for CPUs and GPUs."""
 
-from stratir._core import IRModule, PrimFunc
+from stratir._build import build, lower
+from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
+from stratir._devices import device, devices, empty, from_dlpack, tensor
 from stratir._errors import CheckError, Error, ScheduleError
 from stratir._sim import check
 
@@ -8,9 +10,20 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CheckError",
+    "Device",
     "Error",
     "IRModule",
+    "Module",
     "PrimFunc",
     "ScheduleError",
+    "Target",
+    "Tensor",
+    "build",
     "check",
+    "device",
+    "devices",
+    "empty",
+    "from_dlpack",
+    "lower",
+    "tensor",
 ]

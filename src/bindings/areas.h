@@ -7,6 +7,9 @@ namespace stratir::bindings {
 namespace nb = nanobind;
 
 void bind_errors(nb::module_& module);
+void bind_devices(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_modules(nb::module_& module);
 void bind_simulator(nb::module_& module);
 void bind_ir_nodes(nb::module_& module);
 void bind_ir_functions(nb::module_& module);

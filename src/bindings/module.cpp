@@ -5,6 +5,9 @@ NB_MODULE(_core, module) {
   // Programs often live in globals until the interpreter ends, which is no leak.
   nb::set_leak_warnings(false);
   bind_errors(module);
+  bind_devices(module);
+  bind_tensors(module);
+  bind_modules(module);
   bind_ir_nodes(module);
   bind_ir_functions(module);
   bind_simulator(module);

@@ -1,0 +1,79 @@
+#include "runtime/cpu/workspace.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "runtime/kernel_abi.h"
+
+namespace stratir::runtime {
+namespace {
+
+constexpr int64_t most_kept_bytes = int64_t{1} << 28;
+
+struct Block {
+  void* memory = nullptr;
+  int64_t bytes = -1;
+};
+
+struct Stack {
+  std::vector<Block> blocks;
+  int64_t bytes = 0;
+
+  ~Stack() {
+    for (const Block& block : blocks) std::free(block.memory);
+  }
+
+  void empty(Block& block) {
+    std::free(block.memory);
+    bytes -= std::max<int64_t>(block.bytes, 0);
+    block = {};
+  }
+};
+
+thread_local Stack stack;
+/// Apart from the stack, so that reading it needs no constructor.
+thread_local size_t depth = 0;
+
+void* pop() {
+  Block& block = stack.blocks[--depth];
+  void* const memory = block.memory;
+  if (stack.bytes > most_kept_bytes) stack.empty(block);
+  return memory;
+}
+
+}  // namespace
+
+void* allocate_aligned(int64_t bytes) noexcept {
+  void* memory = nullptr;
+  return bytes >= 0 && posix_memalign(&memory, workspace_alignment, std::max<int64_t>(bytes, 1)) == 0 ? memory
+                                                                                                      : nullptr;
+}
+
+void* allocate_workspace(int64_t bytes) noexcept {
+  if (bytes < 0) return nullptr;
+  if (depth == stack.blocks.size()) stack.blocks.emplace_back();
+  Block& block = stack.blocks[depth];
+  if (block.bytes < bytes) {
+    stack.empty(block);
+    block.memory = allocate_aligned(bytes);
+    if (!block.memory) return nullptr;
+    block.bytes = bytes;
+    stack.bytes += bytes;
+  }
+  ++depth;
+  return block.memory;
+}
+
+void release_workspace(void* memory) noexcept {
+  while (depth > 0 && pop() != memory) {
+  }
+}
+
+WorkspaceScope::WorkspaceScope() noexcept : depth_(depth) {}
+
+WorkspaceScope::~WorkspaceScope() {
+  while (depth > depth_) pop();
+}
+
+}  // namespace stratir::runtime

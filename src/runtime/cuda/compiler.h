@@ -1,0 +1,12 @@
+#pragma once
+#include <string>
+#include <string_view>
+
+#include "runtime/program.h"
+
+namespace stratir::runtime {
+
+/// A cubin for `arch`, such as "sm_80", from the cache or else from NVRTC. It needs no device.
+[[nodiscard]] std::string compile_for_cuda(const Program& program, std::string_view arch);
+
+}  // namespace stratir::runtime

@@ -1,0 +1,66 @@
+#pragma once
+#include <cstdint>
+
+/// The part of DLPack's interface that we use. A test holds it against the real header.
+namespace stratir::runtime::dlpack {
+
+inline constexpr int32_t kDLCPU = 1;
+inline constexpr int32_t kDLCUDA = 2;
+inline constexpr int32_t kDLCUDAHost = 3;
+inline constexpr int32_t kDLOpenCL = 4;
+inline constexpr int32_t kDLVulkan = 7;
+inline constexpr int32_t kDLMetal = 8;
+inline constexpr int32_t kDLROCM = 10;
+inline constexpr int32_t kDLExtDev = 12;
+inline constexpr int32_t kDLCUDAManaged = 13;
+inline constexpr int32_t kDLWebGPU = 15;
+
+inline constexpr uint8_t kDLInt = 0;
+inline constexpr uint8_t kDLUInt = 1;
+inline constexpr uint8_t kDLFloat = 2;
+inline constexpr uint8_t kDLBfloat = 4;
+inline constexpr uint8_t kDLBool = 6;
+
+inline constexpr uint64_t DLPACK_FLAG_BITMASK_READ_ONLY = 1;
+
+struct DLDevice {
+  int32_t device_type;
+  int32_t device_id;
+};
+
+struct DLDataType {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+};
+
+struct DLTensor {
+  void* data;
+  DLDevice device;
+  int32_t ndim;
+  DLDataType dtype;
+  int64_t* shape;
+  int64_t* strides;
+  uint64_t byte_offset;
+};
+
+struct DLManagedTensor {
+  DLTensor dl_tensor;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensor*);
+};
+
+struct DLPackVersion {
+  uint32_t major;
+  uint32_t minor;
+};
+
+struct DLManagedTensorVersioned {
+  DLPackVersion version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned*);
+  uint64_t flags;
+  DLTensor dl_tensor;
+};
+
+}  // namespace stratir::runtime::dlpack

@@ -1,0 +1,113 @@
+#include "runtime/system/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
+
+#include "support/error.h"
+
+namespace stratir::runtime {
+namespace {
+
+[[noreturn]] void fail_to_write(std::string_view path) {
+  throw Error(cat("cannot write the temporary file ", path, ": ", std::strerror(errno)))
+      .help("set TMPDIR to a writable folder with free space");
+}
+
+}  // namespace
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (size_t begin = 0; begin < text.size();) {
+    const size_t end = std::min(text.find(separator, begin), text.size());
+    if (end > begin) parts.emplace_back(text.substr(begin, end - begin));
+    begin = end + 1;
+  }
+  return parts;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+std::optional<std::string> File::read_all() const {
+  std::string bytes;
+  char chunk[1 << 14];
+  while (true) {
+    const ssize_t count = read(descriptor_, chunk, sizeof chunk);
+    if (count == 0) return bytes;
+    if (count < 0 && errno != EINTR) return std::nullopt;
+    if (count > 0) bytes.append(chunk, count);
+  }
+}
+
+bool File::write_all(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  return true;
+}
+
+std::optional<std::string> read_file(const std::string& path) {
+  return File(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_all();
+}
+
+bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> names;
+  DIR* folder = opendir(path.c_str());
+  if (!folder) return names;
+  while (const dirent* entry = readdir(folder)) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  closedir(folder);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::string file_identity(const std::string& path) {
+  char real[PATH_MAX];
+  struct stat facts{};
+  if (!realpath(path.c_str(), real) || stat(real, &facts) != 0) return path;
+  return cat(std::string_view(real), " ", facts.st_size, " ", facts.st_mtim.tv_sec, ".", facts.st_mtim.tv_nsec);
+}
+
+ScratchFolder::ScratchFolder() {
+  for (const std::string& parent : {environment("TMPDIR"), std::string("/tmp")}) {
+    path_ = parent + "/stratir-XXXXXX";
+    if (!parent.empty() && mkdtemp(path_.data())) return;
+  }
+  fail_to_write(path_);
+}
+
+ScratchFolder::~ScratchFolder() {
+  for (const std::string& name : list_folder(path_)) unlink(path(name).c_str());
+  rmdir(path_.c_str());
+}
+
+std::string ScratchFolder::path(std::string_view name) const { return cat(path_, "/", name); }
+
+std::string ScratchFolder::write(std::string_view name, std::string_view bytes) const {
+  std::string written = path(name);
+  const File file(open(written.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file || !file.write_all(bytes)) fail_to_write(written);
+  return written;
+}
+
+}  // namespace stratir::runtime
