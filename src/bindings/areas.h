@@ -7,6 +7,7 @@ namespace stratir::bindings {
 namespace nb = nanobind;
 
 void bind_errors(nb::module_& module);
+void bind_script(nb::module_& module);
 void bind_devices(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_modules(nb::module_& module);

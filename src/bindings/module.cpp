@@ -10,5 +10,6 @@ NB_MODULE(_core, module) {
   bind_modules(module);
   bind_ir_nodes(module);
   bind_ir_functions(module);
+  bind_script(module);
   bind_simulator(module);
 }

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ir/build.h"
+#include "ir/script_format.h"
 #include "support/error.h"
 
 namespace stratir::ir {
@@ -15,12 +16,6 @@ constexpr std::string_view reserved_words[] = {
     "await", "break", "class",  "def",   "continue", "del",  "elif",  "else",   "except",   "finally",
     "for",   "from",  "global", "if",    "import",   "in",   "is",    "lambda", "nonlocal", "not",
     "or",    "pass",  "raise",  "range", "return",   "try",  "while", "with",   "yield"};
-
-/// The spellings that make a node as it is, in the order of `BinaryOp`.
-constexpr std::string_view node_names[] = {
-    "Add",        "Sub",    "Mul",    "Div", "Mod", "FloorDiv", "FloorMod", "Min", "Max", "BitwiseAnd", "BitwiseOr",
-    "BitwiseXor", "LShift", "RShift", "EQ",  "NE",  "LT",       "LE",       "GT",  "GE",  "And",        "Or"};
-static_assert(std::size(node_names) == static_cast<size_t>(BinaryOp::logical_or) + 1);
 
 std::string identifier(std::string_view hint) {
   std::string name;
@@ -157,7 +152,7 @@ std::string ExprPrinter::print(const Region& region) {
 
 std::string ExprPrinter::print_binary(const Binary& node, Precedence least) {
   const auto as_call = [&](std::string_view name) { return cat("T.", name, "(", print(Exprs{node.a, node.b}), ")"); };
-  if (would_fold(node)) return as_call(node_names[static_cast<size_t>(node.op)]);
+  if (would_fold(node)) return as_call(node_name_of(node.op));
   if (node.op == BinaryOp::div && !node.a.dtype().is_float()) return as_call("truncdiv");
   if (node.op == BinaryOp::mod || node.op == BinaryOp::min || node.op == BinaryOp::max) {
     return as_call(symbol_of(node.op));

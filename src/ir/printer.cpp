@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/expr_printer.h"
+#include "ir/script_format.h"
 #include "ir/visit.h"
 #include "support/error.h"
 
@@ -152,6 +153,7 @@ class Printer {
     Dict attrs = function.attrs;
     if (function.name != printed_name && !function.is_private) attrs.set("global_symbol", function.name);
     if (function.level != Level::blocks) attrs.set("stratir.level", std::string(name_of(function.level)));
+    if (function.level != Level::blocks) attrs.set("stratir.format", script_format);
     if (function.explicit_barriers) attrs.set("stratir.explicit_barriers", true);
     std::vector<std::string> entries;
     for (const Dict::Entry& entry : attrs) {

@@ -95,6 +95,7 @@ struct List {
 [[nodiscard]] Object make_list(Objects items, List::Kind kind = List::Kind::tuple);
 [[nodiscard]] Object make_tuple(const ir::Exprs& exprs);
 [[nodiscard]] Object make_text(std::string text);
+void check_item_count(Integer count);
 
 /// What `T.allocate` gives. It is a buffer as in 2022, and a pointer as in 0.19.
 struct Allocation {
@@ -123,9 +124,8 @@ struct Type {
 struct Loops {
   struct Loop {
     ir::Expr min;
-    ir::Expr extent;
-    int64_t step = 1;  ///< `extent` counts the trips.
-    ir::Expr symbolic_step{};
+    ir::Expr extent;  ///< The number of trips.
+    ir::Expr step{};  ///< Null for 1.
     ir::LoopKind kind = ir::LoopKind::serial;
     ir::ThreadAxis axis{};
     Dict annotations{};
@@ -147,6 +147,7 @@ struct Native {
 struct Package {
   std::string path;
   Dialect dialect = Dialect::tirx;
+  bool is_instruction = false;  ///< Under `T.ptx` and the like: a call of it is only kept.
 };
 
 /// `T.prim_func`, `T.macro` or `I.ir_module`, with its options.
@@ -159,23 +160,10 @@ struct Decorator {
   bool hygienic = true;
 };
 
-class Host;
-
-/// A macro, a lambda, or a plain function of a script file.
-struct Closure {
-  Ref<Tree> tree;
-  const Node* node;
-  Dialect dialect;
-  Ref<Host> host;
-  uint64_t defined_in = 0;  ///< The activation whose names it sees while that lasts, or 0.
-  bool hygienic = true;
-};
-
 /// The name of a module's class, while its functions are read.
 struct OpenModule {
-  std::string name;
-  Ref<Tree> tree{};  ///< Null until it is needed, if the class is Python's.
-  const Node* node = nullptr;
+  Ref<Tree> tree;
+  const Node* node;
 };
 
 /// A function of a module, to be called.

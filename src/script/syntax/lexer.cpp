@@ -72,6 +72,19 @@ Ref<Source> make_source(std::string file_name, std::string text) {
   return Ref<Source>(new Source(std::move(file_name), std::move(text)));
 }
 
+uint32_t offset_of_line(const Source& source, int line) {
+  uint32_t low = 0;
+  for (auto high = static_cast<uint32_t>(source.text().size()); low < high;) {
+    const uint32_t middle = low + (high - low) / 2;
+    if (source.line_at(middle) < line) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
 Lexer::Lexer(Ref<Source> source, uint32_t offset) : source_(std::move(source)), text_(source_->text()), at_(offset) {}
 
 char Lexer::peek(uint32_t ahead) const { return at_ + ahead < text_.size() ? text_[at_ + ahead] : '\0'; }

@@ -10,6 +10,9 @@ namespace stratir::script {
 /// A script's text as the lexer wants it: without a byte order mark, and with "\n" at the end of each line.
 [[nodiscard]] Ref<Source> make_source(std::string file_name, std::string text);
 
+/// `line` is counted from 1. One past the last gives the end of the text.
+[[nodiscard]] uint32_t offset_of_line(const Source& source, int line);
+
 struct Token {
   enum class Kind : uint8_t { name, number, text, symbol, line_end };
 

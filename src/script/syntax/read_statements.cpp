@@ -224,20 +224,16 @@ Node Reader::definition(int indent) {
 Ref<Tree> read_file(const Ref<Source>& source) { return Ref<Tree>(new Tree(source, Reader(source, 0).whole_file())); }
 
 Ref<Tree> read_statement(const Ref<Source>& source, int line) {
-  uint32_t low = 0;
-  for (auto high = static_cast<uint32_t>(source->text().size()); low < high;) {
-    const uint32_t middle = low + (high - low) / 2;
-    if (source->line_at(middle) < line) {
-      low = middle + 1;
-    } else {
-      high = middle;
-    }
-  }
-  return Ref<Tree>(new Tree(source, Reader(source, low).one_statement()));
+  return Ref<Tree>(new Tree(source, Reader(source, offset_of_line(*source, line)).one_statement()));
 }
 
-Ref<Tree> read_expression(const Ref<Source>& source) {
-  return Ref<Tree>(new Tree(source, Reader(source, 0).whole_expression()));
+Ref<Tree> read_quoted(std::string text, const Span& place) {
+  const Ref<Source> source = make_source("<quoted>", std::move(text));
+  try {
+    return Ref<Tree>(new Tree(source, Reader(source, 0).whole_expression()));
+  } catch (const Error& error) {
+    throw Error(place, cat(quote(source->text()), " cannot be read as an expression: ", error.cause()));
+  }
 }
 
 }  // namespace stratir::script

@@ -124,6 +124,7 @@ struct Tree : RefCounted {
 [[nodiscard]] Ref<Tree> read_file(const Ref<Source>& source);
 /// The one statement that starts on `line`, which is counted from 1. Nothing after it is looked at.
 [[nodiscard]] Ref<Tree> read_statement(const Ref<Source>& source, int line);
-[[nodiscard]] Ref<Tree> read_expression(const Ref<Source>& source);
+/// An expression that stands in quotes at `place`.
+[[nodiscard]] Ref<Tree> read_quoted(std::string text, const Span& place);
 
 }  // namespace stratir::script

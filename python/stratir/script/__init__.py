@@ -1,0 +1,35 @@
+"""TVMScript: `T` for functions, `I` for modules, and `from_source` for text."""
+
+from __future__ import annotations
+
+from stratir import _core
+from stratir._errors import Error
+from stratir.script._language import Language
+from stratir.script._scope import Scope
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+__all__ = ["I", "T", "from_source"]
+
+T: Any = Language("tirx")
+I: Any = Language("ir")  # noqa: E741
+
+
+def from_source(
+    text: str | bytes,
+    extra_vars: Mapping[str, object] | None = None,
+    *,
+    check_well_formed: bool = True,
+    file_name: str = "<script>",
+) -> _core.PrimFunc | _core.IRModule:
+    """Read the function or the module that `text` defines. Several functions make a module.
+
+    `T` and `I` need no import, and `extra_vars` gives further names. The text can run Python, as an imported file can.
+    """
+    if not isinstance(text, str | bytes):
+        raise Error(f"from_source takes the text of a script, and got a value of type '{type(text).__name__}'")
+    file = _core.ScriptFile(file_name, text if isinstance(text, bytes) else text.encode("utf-8", "replace"))
+    return _core.read_program(Scope(file, [dict(extra_vars or {})]), check_well_formed)
