@@ -1,6 +1,6 @@
 """From a program to a module that can be called."""
 
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from stratir import _core
 from stratir._core import Device, IRModule, Module, PrimFunc, Target
@@ -15,19 +15,37 @@ def as_target(target: TargetLike) -> Target:
 
 
 def build(
-    program: PrimFunc | IRModule, target: TargetLike | None = None, *, device: Device | str | None = None
+    program: PrimFunc | IRModule,
+    target: TargetLike | None = None,
+    *,
+    device: Device | str | None = None,
+    verify: bool = False,
 ) -> Module:
     """Compile `program` for `target`: "cpu", "cuda", "vulkan", "webgpu" or "opencl", with options or as a dict.
 
     Without a target it takes the one that the function names, or else the CPU. A call runs where its tensors are, or
     on the target's first device. With `device`, such as "vulkan:1" or "sim", every call runs there.
+
+    With `verify`, the simulator runs the program on made-up inputs after every pass, and the error names the first
+    pass that changes a result or breaks an invariant.
     """
-    return _core.build(program, target, device)
+    return _core.build(program, target, device, bool(verify))
 
 
-def lower(program: Program, target: TargetLike | None = None, *, after: str | None = None) -> Program:
+def lower(
+    program: Program, target: TargetLike | None = None, *, after: str | None = None, dump: TextIO | None = None
+) -> Program:
     """Give the program as a build would leave it just before emitting code, or after the pass named `after`.
 
     Without a target it stops once blocks have become loops. `build` takes the result at any stage.
+    `dump` is a text file, such as `sys.stdout`, that gets the script of each stage as it is made.
     """
-    return _core.lower(program, target, after)
+    shown = ""
+
+    def show(name: str, function: PrimFunc) -> None:
+        nonlocal shown
+        script = function.script()
+        print(f"# after {name}: no change" if script == shown else f"# after {name}\n{script}", file=dump)
+        shown = script
+
+    return _core.lower(program, target, after, None if dump is None else show)

@@ -126,18 +126,23 @@ ir::Module to_module(nb::handle program) {
       .help("decorate the function with @T.prim_func; of a schedule, pass its .mod");
 }
 
-ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device) {
+ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify) {
   const ir::Module program = to_module(given_program);
   const Target target = given_target.is_none() ? driver::default_target(program) : to_target(given_target);
-  const driver::BuildOptions options{.device = device.is_none() ? nullptr : &to_device(device)};
+  const auto poll = [] { check_signals(); };
+  const driver::BuildOptions options{
+      .device = device.is_none() ? nullptr : &to_device(device), .verify = verify, .poll = poll};
   const nb::gil_scoped_release released;
   const Built built = driver::build(program, target, options);
   return {built, built->entry()};
 }
 
-nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after) {
+nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after, nb::handle observer) {
   const std::optional<Target> target = given_target.is_none() ? std::nullopt : std::optional(to_target(given_target));
-  const lower::Options options{.stop_after = after.is_none() ? "" : to_text(after)};
+  const auto observe = [&](std::string_view pass, const ir::Function& result) {
+    if (!observer.is_none()) observer(to_str(pass), ir::Function(result));
+  };
+  const lower::Options options{.stop_after = after.is_none() ? "" : to_text(after), .observer = observe};
   ir::Module lowered = driver::lower_module(to_module(program), target ? &*target : nullptr, options);
   if (nb::isinstance<ir::Function>(program)) return nb::cast(std::move(lowered.functions.front().function));
   return nb::cast(std::move(lowered));
@@ -170,8 +175,8 @@ void bind_modules(nb::module_& module) {
       .def("__repr__", [](const ModuleHandle& self) {
         return to_str(cat("<Module ", to_text(nb::repr(names_of(self))), " for ", self.built->target.name, ">"));
       });
-  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none());
-  module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none());
+  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
+  module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace stratir::bindings

@@ -1,73 +1,29 @@
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include <optional>
 
+#include "bindings/arguments.h"
 #include "bindings/convert.h"
+#include "bindings/devices.h"
 #include "driver/check.h"
-#include "ir/build.h"
-#include "ir/layout.h"
-#include "ir/visit.h"
+#include "driver/devices.h"
 #include "target/target.h"
 
 namespace stratir::bindings {
 namespace {
 
-/// TEMP_BEGIN
-std::vector<sim::Argument> to_arguments(const ir::Function& function, const nb::tuple& given) {
-  if (given.size() != function.params.size()) {
-    throw Error(cat("'", function.name, "' takes ", function.params.size(), " arguments, and is given ", given.size()));
-  }
-  std::vector<ir::Var> inputs;
-  for (const ir::Param& param : function.params) inputs.push_back(param.var);
-  for (const ir::Var& size : ir::symbolic_sizes(function)) inputs.push_back(size);
-  std::vector<sim::Argument> arguments(inputs.size());
-  for (size_t i = 0; i < given.size(); ++i) {
-    const auto& [var, buffer] = function.params[i];
-    const nb::object object = given[i];
-    if (var.dtype().is_float()) {
-      arguments[i].real = PyFloat_AsDouble(object.ptr());
-    } else if (!var.dtype().is_handle()) {
-      arguments[i].integer = static_cast<int64_t>(PyLong_AsUnsignedLongLongMask(nb::int_(object).ptr()));
-    } else {
-      Py_buffer view;
-      if (PyObject_GetBuffer(object.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
-      arguments[i] = {view.buf, view.len == 0 ? 0 : view.itemsize};
-      for (int axis = 0; axis < view.ndim; ++axis) {
-        if (view.len > 0) arguments[i].bytes += (view.shape[axis] - 1) * view.strides[axis];
-        for (size_t j = given.size(); buffer && std::cmp_less(axis, buffer->shape.size()) && j < inputs.size(); ++j) {
-          if (buffer->shape[axis].same_as(inputs[j])) arguments[j].integer = view.shape[axis];
-          if (!buffer->strides.empty() && buffer->strides[axis].same_as(inputs[j])) {
-            arguments[j].integer = view.strides[axis] / view.itemsize;
-          }
-        }
-      }
-      PyBuffer_Release(&view);
-      if (buffer && to_dtype(object.attr("dtype")) != buffer->dtype.scalar()) {
-        throw Error(cat("'", buffer->name, "' must be of ", buffer->dtype));
-      }
-    }
-  }
-  return arguments;
-}
-/// TEMP_END
-
-void poll_signals() {
-  const nb::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-constexpr auto poll = [] { poll_signals(); };
+constexpr auto poll = [] { check_signals(); };
 
 /// What the functions below are given: a function of a module, with a target and arguments or without.
 struct Request {
   Request(const ir::Module& module, const std::string& key, nb::handle given_target, nb::handle given_arguments)
       : function(module.find(key)) {
     if (!function) throw Error(cat("the module has no function '", key, "'"));
-    if (!given_target.is_none()) {
-      const Value value = to_value(given_target);
-      target = value.kind() == Value::Kind::text ? parse_target(value.text()) : make_target(value.dict());
-    }
-    if (!given_arguments.is_none()) arguments = to_arguments(*function, nb::cast<nb::tuple>(given_arguments));
+    if (!given_target.is_none()) target = driver::fit_to_device(to_target(given_target), nullptr);
+    if (given_arguments.is_none()) return;
+    std::vector<PyObject*> objects;
+    for (const nb::handle object : given_arguments) objects.push_back(object.ptr());
+    arguments = driver::bind_for_simulator(*function, held.emplace(objects).span());
   }
 
   [[nodiscard]] driver::CheckOptions check_options(int64_t step_budget = 0) {
@@ -77,6 +33,7 @@ struct Request {
 
   const ir::Function* function;
   std::optional<Target> target;
+  std::optional<CallArguments> held;
   std::optional<std::vector<sim::Argument>> arguments;
   std::optional<sim::Sample> sample;
 };
@@ -140,22 +97,11 @@ nb::list check(const ir::Module& module, const std::string& key, nb::handle targ
   return result;
 }
 
-nb::list stages_of(const ir::Module& module, const std::string& key, nb::handle target) {
-  Request request(module, key, target, nb::none());
-  nb::list result;
-  for (const auto& [pass, function] : driver::stages_of(module, key, request.check_options().target)) {
-    result.append(nb::make_tuple(pass, function));
-  }
-  return result;
-}
-
 void verify_stages(const ir::Module& module, const std::string& key, nb::handle target, nb::handle arguments,
                    const nb::list& given) {
   Request request(module, key, target, arguments);
-  std::vector<driver::Stage> stages;
-  for (const nb::handle stage : given) stages.push_back({to_text(stage[0]), nb::cast<ir::Function>(stage[1])});
-  const nb::gil_scoped_release unlocked;
-  driver::verify_stages(module, key, stages, request.check_options());
+  driver::Verifier verifier(module, key, request.check_options());
+  for (const nb::handle stage : given) verifier.after(to_text(stage[0]), nb::cast<ir::Function>(stage[1]));
 }
 
 }  // namespace
@@ -167,7 +113,6 @@ void bind_simulator(nb::module_& module) {
   const auto arguments = nb::arg("arguments").none();
   module.def("simulate", simulate, program, key, target, nb::arg("arguments"));
   module.def("check", check, program, key, target, arguments, nb::arg("step_budget"));
-  module.def("stages_of", stages_of, program, key, target);
   module.def("verify_stages", verify_stages, program, key, target, arguments, nb::arg("stages"));
 }
 

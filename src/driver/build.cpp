@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "driver/check.h"
 #include "driver/devices.h"
 #include "driver/planner.h"
 #include "driver/simulated_device.h"
@@ -52,12 +53,13 @@ Entries exported_functions(const ir::Module& program, const Target& target) {
 }
 
 LoweredFunctions::Function lower_function(const ir::Function& function, const ir::Module& program, const Target& target,
-                                          const lower::Options& given) {
+                                          const lower::Options& given, std::optional<Verifier>& verifier) {
   LoweredFunctions::Function lowered;
   if (function.level == ir::Level::loops) lowered.shaped = function;
   const auto observe = [&](std::string_view pass, const ir::Function& result) {
     if (!lowered.shaped && result.level == ir::Level::loops) lowered.shaped = result;
     if (given.observer) given.observer(pass, result);
+    if (verifier) verifier->after(pass, result);
   };
   lower::Options options = given;
   options.observer = observe;
@@ -138,8 +140,11 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
   std::vector<ir::Function> kernels;
   for (const ir::Module::Entry& entry : exported_functions(program, target)) {
     keys.push_back(entry.key);
-    origin->functions.push_back(lower_function(entry.function, program, target, options.lowering));
+    std::optional<Verifier> verifier;
+    if (options.verify) verifier.emplace(program, entry.key, CheckOptions{.target = &target, .poll = options.poll});
+    origin->functions.push_back(lower_function(entry.function, program, target, options.lowering, verifier));
     splits.push_back(lower::split_kernels(origin->functions.back().planned, target));
+    if (verifier) verifier->after_split(splits.back());
     for (const lower::DeviceKernel& kernel : splits.back().kernels) kernels.push_back(kernel.function);
   }
   if (keys.empty()) throw Error("the module has no function to build");

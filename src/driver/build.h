@@ -14,6 +14,9 @@ struct BuildOptions {
   /// Where every call runs. If null, a call runs where its tensors are, or else on the target's first device.
   runtime::Device* device = nullptr;
   lower::Options lowering{};
+  /// Whether to run each function in the simulator after each pass, and what may interrupt that.
+  bool verify = false;
+  FunctionRef<void()> poll{};
 };
 
 struct BuiltModule {

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "codegen/emit.h"
+#include "driver/planner.h"
 #include "ir/verify.h"
 #include "ir/visit.h"
 #include "lower/pipeline.h"
@@ -14,12 +16,6 @@ using sim::Sample;
 
 constexpr int max_findings = 10;
 
-struct Run {
-  Sample before;
-  Sample after;
-  sim::Outcome outcome;
-};
-
 sim::Options simulator_options(const CheckOptions& given) {
   sim::Options options = given.target ? sim::options_for(*given.target) : sim::Options{};
   options.step_budget = given.step_budget;
@@ -27,15 +23,15 @@ sim::Options simulator_options(const CheckOptions& given) {
   return options;
 }
 
-Run run(const sim::Program& program, const Sample& sample, const sim::Options& options) {
-  Run result{sample, sample, {}};
+SimulatedCall run(const sim::Program& program, const Sample& sample, const sim::Options& options) {
+  SimulatedCall result{sample, sample, {}};
   result.outcome = program.run(result.after.arguments(), options);
   return result;
 }
 
 /// Made-up sizes are ragged, unless the function's assertions want round ones.
-Run run_first(const ir::Module& module, std::string_view key, const CheckOptions& given, const sim::Options& options,
-              bool any_sign) {
+SimulatedCall run_first(const ir::Module& module, std::string_view key, const CheckOptions& given,
+                        const sim::Options& options, bool any_sign) {
   const sim::Program program(module, key);
   if (given.sample) return run(program, *given.sample, options);
   const ir::Function& function = *module.find(key);
@@ -52,20 +48,21 @@ Run run_first(const ir::Module& module, std::string_view key, const CheckOptions
 }
 
 /// A run of the function as it is written, on the hardest inputs that it takes.
-Run run_reference(const ir::Module& module, std::string_view key, const CheckOptions& given, sim::Options options) {
+SimulatedCall run_reference(const ir::Module& module, std::string_view key, const CheckOptions& given,
+                            sim::Options options) {
   // Which memory a barrier must name is the compiler's business.
   options.scoped_barriers = false;
   if (!given.sample) {
     try {
       sim::Options brief = options;
       brief.step_budget = 100'000;
-      Run hard = run_first(module, key, given, brief, true);
+      SimulatedCall hard = run_first(module, key, given, brief, true);
       if (hard.outcome.findings.empty()) return hard;
     } catch (const Error&) {
       // An assertion of the function's may want positive numbers.
     }
   }
-  Run mild = run_first(module, key, given, options, false);
+  SimulatedCall mild = run_first(module, key, given, options, false);
   mild.outcome.raise_findings();
   return mild;
 }
@@ -82,57 +79,93 @@ bool return_alike(const sim::Argument& wanted, const sim::Argument& got) {
          std::fabs(wanted.real - got.real) < 1e-3 * std::fabs(wanted.real);
 }
 
-[[noreturn]] void blame(const Stage& stage, std::string_view fault, const Span& span, std::string_view detail) {
-  throw Error(span, cat("pass '", stage.pass, "' ", fault, " of '", stage.function.name, "': ", detail))
-      .help(cat("this is a fault of the compiler; stratir.lower(..., after=\"", stage.pass, "\") shows what it made"));
-}
-
 }  // namespace
 
 std::vector<sim::Finding> check(const ir::Module& module, std::string_view key, const CheckOptions& given) {
+  ir::verify(module);
   sim::Options options = simulator_options(given);
   options.max_findings = max_findings;
   sim::Options as_written = options;
   as_written.aligned_ramps = true;
-  const Run first = run_first(module, key, given, as_written, false);
+  const SimulatedCall first = run_first(module, key, given, as_written, false);
   if (!first.outcome.findings.empty() || !given.target) return first.outcome.findings;
   const sim::Program lowered(lower::lower(*module.find(key), module, given.target));
   return run(lowered, first.before, options).outcome.findings;
 }
 
-std::vector<Stage> stages_of(const ir::Module& module, std::string_view key, const Target* target) {
-  const ir::Function& function = *module.find(key);
-  std::vector<Stage> stages;
-  const auto observe = [&](std::string_view pass, const ir::Function& result) {
-    const ir::Function& last = stages.empty() ? function : stages.back().function;
-    if (result.body.same_as(last.body) && result.explicit_barriers == last.explicit_barriers) return;
-    stages.push_back({std::string(pass), result});
+Verifier::Verifier(const ir::Module& module, std::string_view key, const CheckOptions& options)
+    : module_(module),
+      key_(key),
+      target_(options.target),
+      options_(simulator_options(options)),
+      last_(*module.find(key)),
+      reference_(run_reference(module, key, options, options_)) {}
+
+void Verifier::compare(std::string_view pass, const ir::Module& module, const sim::Options& options) const {
+  const ir::Function& original = *module_.find(key_);
+  const auto blame = [&](std::string_view fault, const Span& span, std::string_view detail) {
+    return Error(span, cat("pass '", pass, "' ", fault, " of '", original.name, "': ", detail))
+        .help("this is a fault of the compiler; stratir.lower(..., dump=sys.stdout) shows what each pass makes");
   };
-  (void)lower::lower(function, module, target, {.observer = observe});
-  return stages;
+  const Sample after = reference_.before;
+  sim::Outcome outcome;
+  try {
+    ir::verify(*module.find(key_));
+    outcome = sim::Program(module, key_).run(after.arguments(), options);
+    outcome.raise_findings();
+  } catch (const Error& error) {
+    throw blame("breaks an invariant", error.span(), error.cause());
+  }
+  if (const auto difference = first_difference(original, reference_.after, after)) {
+    throw blame("changes the result", original.span, *difference);
+  }
+  if (!return_alike(reference_.outcome.returned, outcome.returned)) {
+    throw blame("changes the result", original.span, "it returns another value");
+  }
 }
 
-void verify_stages(const ir::Module& module, std::string_view key, const std::vector<Stage>& stages,
-                   const CheckOptions& given) {
-  const sim::Options options = simulator_options(given);
-  const Run reference = run_reference(module, key, given, options);
-  for (const Stage& stage : stages) {
-    Sample after = reference.before;
-    sim::Outcome outcome;
-    try {
-      ir::verify(stage.function);
-      outcome = sim::Program(with_function(module, key, stage.function), key).run(after.arguments(), options);
-      outcome.raise_findings();
-    } catch (const Error& error) {
-      blame(stage, "breaks an invariant", error.span(), error.cause());
-    }
-    if (const auto difference = first_difference(*module.find(key), reference.after, after)) {
-      blame(stage, "changes the result", stage.function.span, *difference);
-    }
-    if (!return_alike(reference.outcome.returned, outcome.returned)) {
-      blame(stage, "changes the result", stage.function.span, "it returns another value");
+void Verifier::after(std::string_view pass, const ir::Function& result) {
+  if (result.body.same_as(last_.body) && result.explicit_barriers == last_.explicit_barriers) return;
+  last_ = result;
+  compare(pass, with_function(module_, key_, result), options_);
+}
+
+void Verifier::after_split(const lower::SplitFunction& split) {
+  ir::Module module{{{key_, split.host}}};
+  for (const lower::DeviceKernel& kernel : split.kernels)
+    module.functions.push_back({kernel.function.name, kernel.function});
+  compare("split_kernels", module, options_);
+  for (size_t i = 1; i < module.functions.size(); ++i) {
+    module.functions[i].function = codegen::legal_form(module.functions[i].function, *target_);
+  }
+  sim::Options options = options_;
+  options.aligned_ramps = true;
+  compare("legalize", module, options);
+}
+
+std::vector<sim::Argument> bind_for_simulator(const ir::Function& function, std::span<runtime::Argument> given) {
+  runtime::ModuleData data;
+  data.programs.emplace_back();
+  add_function(data, {function.with_body(ir::nothing()), {}}, {}, Target{});
+  const runtime::Plan& plan = data.plans.front();
+  std::vector<runtime::Number> values(plan.variables.size());
+  static_cast<void>(runtime::bind_arguments(plan, given, values.data()));
+
+  std::vector<sim::Argument> arguments(given.size() + plan.symbolic_sizes);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (plan.variables[i].is_float()) {
+      arguments[i].real = values[i].real;
+    } else if (!plan.variables[i].is_handle()) {
+      arguments[i].integer = values[i].integer;
+    } else if (given[i].kind == runtime::Argument::Kind::tensor) {
+      if (!given[i].tensor.is_on_host()) {
+        runtime::refuse_argument(plan, i, "is in a device's memory", "pass the array that its .numpy() gives");
+      }
+      arguments[i] = {static_cast<char*>(given[i].tensor.data) - given[i].leading_bytes,
+                      given[i].leading_bytes + given[i].bytes};
     }
   }
+  return arguments;
 }
 
 }  // namespace stratir::driver

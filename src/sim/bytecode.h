@@ -128,7 +128,6 @@ struct Bytecode {
   Code body;
   Reg result;
   DType result_type;
-  bool is_legal = false;
 
   int registers = 1;
   int labels = 0;

@@ -207,7 +207,6 @@ void Compiler::compile_entry(const ir::Function& function) {
   function_body(frame);
   settle_storages();
   program_.name = function.name;
-  program_.is_legal = function.level == ir::Level::legal;
   program_.result_type = function.return_type.scalar();
   if (!frame.result.empty()) program_.result = frame.result[0];
   frame_ = nullptr;

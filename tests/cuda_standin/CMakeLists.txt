@@ -1,0 +1,20 @@
+# One library stands in for both libcuda and libnvrtc. It is written against NVIDIA's headers, not against ours.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+find_path(CUDA_HEADERS cuda.h HINTS "${Python_SITELIB}/nvidia/cu13/include" /usr/local/cuda/include)
+if(NOT CUDA_HEADERS)
+  message(WARNING "The stand-in CUDA driver is not built: pip install nvidia-cuda-nvrtc nvidia-cuda-runtime")
+  return()
+endif()
+
+file(READ interface.h interface)
+file(READ prelude.inc prelude)
+string(REPLACE "#pragma once" "" interface "${interface}")
+configure_file(embedded.h.in embedded.h @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS interface.h prelude.inc)
+
+add_library(cuda_standin SHARED driver.cpp fibres.cpp nvrtc.cpp translate.cpp)
+target_include_directories(cuda_standin PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(cuda_standin SYSTEM PRIVATE "${CUDA_HEADERS}")
+target_link_libraries(cuda_standin PRIVATE stratir_support)
+set_target_properties(cuda_standin PROPERTIES CXX_VISIBILITY_PRESET default)
+set_source_files_properties(fibres.cpp PROPERTIES COMPILE_OPTIONS -O2)

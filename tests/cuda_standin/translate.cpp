@@ -1,0 +1,83 @@
+#include "translate.h"
+
+#include <vector>
+
+#include "embedded.h"
+#include "support/text.h"
+
+namespace standin {
+namespace {
+
+using stratir::append;
+using stratir::cat;
+
+struct Entry {
+  std::string name;
+  std::string max_threads;
+  std::string shared_bytes = "0";
+};
+
+/// Removes `word(...)` from the text, and gives what stood between the brackets.
+std::string take_call(std::string& text, std::string_view word, std::string otherwise) {
+  const size_t start = text.find(cat(word, "("));
+  if (start == std::string::npos) return otherwise;
+  const size_t inside = start + word.size() + 1;
+  const size_t end = text.find(')', inside);
+  const std::string argument = text.substr(inside, text.find_first_of(",)", inside) - inside);
+  text.erase(start, end + 1 - start);
+  return argument;
+}
+
+/// Where the name that ends at `end` starts.
+size_t name_before(const std::string& text, size_t end) { return text.find_last_of(" *", end - 1) + 1; }
+
+Entry read_entry(std::string line) {
+  const std::string max_threads = take_call(line, "__launch_bounds__", "1024");
+  const size_t end = line.find('(');
+  const size_t start = name_before(line, end);
+  return {line.substr(start, end - start), max_threads};
+}
+
+/// `[extern] __shared__ [__align__(n)] type name[count];` becomes a reference to memory of the driver's.
+std::string shared_declaration(std::string line, Entry& kernel) {
+  const bool is_dynamic = line.find("extern ") < line.find("__shared__");
+  line.erase(0, line.find("__shared__") + std::string_view("__shared__").size());
+  line.erase(line.find(';'));
+  const std::string alignment = take_call(line, "__align__", "1");
+  const size_t end = std::min(line.find('['), line.size());
+  const size_t start = name_before(line, end);
+  const std::string name = line.substr(start, end - start);
+  const std::string type = line.substr(0, start);
+  const std::string extents = line.substr(end);
+  if (is_dynamic) return cat(type, "* const ", name, " = (", type, "*)standin::services->dynamic_shared();");
+  append(kernel.shared_bytes, " + sizeof(", type, extents, ")");
+  return cat("auto& ", name, " = *(", type, "(*)", extents, ")standin::services->shared_array(__LINE__, sizeof(", type,
+             extents, "), alignof(", type, ") | ", alignment, ");");
+}
+
+}  // namespace
+
+std::string translate(std::string_view cuda) {
+  std::string out = cat(prelude_text, "\n#line 1 \"kernel.cu\"\n");
+  std::vector<Entry> entries(1);
+  for (size_t start = 0; start < cuda.size();) {
+    const size_t end = std::min(cuda.find('\n', start), cuda.size());
+    std::string line(cuda.substr(start, end - start));
+    start = end + 1;
+    const std::string code = line.substr(0, line.find("//"));
+    if (code.find("__global__") != std::string::npos) entries.push_back(read_entry(code));
+    if (code.find("__shared__") != std::string::npos) line = shared_declaration(code, entries.back());
+    if (code.starts_with("#include <cuda_fp16.h>")) line = "STANDIN_FP16";
+    if (code.starts_with("#include <cuda_bf16.h>")) line = "STANDIN_BF16";
+    append(out, line, '\n');
+  }
+  for (size_t i = 1; i < entries.size(); ++i) {
+    const auto& [name, max_threads, shared_bytes] = entries[i];
+    append(out, "extern \"C\" __attribute__((visibility(\"default\"))) const standin::Kernel standin_", name,
+           "{&standin::services, [](void** standin_arguments) { standin::call(", name, ", standin_arguments); }, ",
+           shared_bytes, ", ", max_threads, "};\n");
+  }
+  return out;
+}
+
+}  // namespace standin
