@@ -9,7 +9,6 @@
 #include "ir/layout.h"
 #include "ir/printer.h"
 #include "ir/visit.h"
-#include "memory/report.h"
 #include "support/error.h"
 #include "target/target.h"
 
@@ -254,7 +253,7 @@ class Planner {
       parameter.alignment = std::max(parameter.alignment, passed.alignment);
     }
     for (const ir::Expr& bound : emitted.index_bounds) launch.index_bounds.push_back(formulas_.size(bound));
-    if (target_.has_threads) add_grid(launch, split_.kernels[index].function.body);
+    if (target_.has_threads) add_grid(launch, split_.kernels[index].function.body, emitted);
     launch.wide_program = add_form(launch.kernel, emitted.wide_source);
     launch.aliasing_program = add_form(launch.kernel, emitted.aliasing_source);
     steps.push_back({.kind = Step::Kind::launch, .a = static_cast<runtime::Formula>(plan_.launches.size())});
@@ -272,7 +271,7 @@ class Planner {
                      .span = argument.span()});
   }
 
-  void add_grid(runtime::Launch& launch, const ir::Stmt& body) {
+  void add_grid(runtime::Launch& launch, const ir::Stmt& body, const codegen::EmittedKernel& emitted) {
     runtime::Kernel& described = program().kernels[launch.kernel];
     const ir::Kernel kernel = ir::as_kernel(body);
     for (size_t i = 0; i < 3; ++i) {
@@ -281,10 +280,11 @@ class Planner {
       launch.block[i] = formulas_.size(threads);
       described.block_is_symbolic[i] = !ir::as_integer(threads);
     }
-    const memory::SharedBytes shared = memory::shared_bytes_of(body, target_);
-    described.static_shared_bytes = shared.static_bytes;
-    described.shared_arrays = {{1, !ir::as_integer(shared.dynamic_bytes)}};
-    launch.shared_counts = {formulas_.size(shared.dynamic_bytes)};
+    described.static_shared_bytes = emitted.static_shared_bytes;
+    for (const auto& array : emitted.dynamic_shared) {
+      described.shared_arrays.push_back({array.element_bytes, !ir::as_integer(array.count)});
+      launch.shared_counts.push_back(formulas_.size(array.count));
+    }
   }
 
   size_t add_form(size_t kernel, const std::string& source) {

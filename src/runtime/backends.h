@@ -8,5 +8,8 @@ namespace stratir::runtime {
 
 [[nodiscard]] std::vector<Device*> open_cpu_devices();
 [[nodiscard]] std::vector<Device*> open_cuda_devices();
+[[nodiscard]] std::vector<Device*> open_vulkan_devices();
+[[nodiscard]] std::vector<Device*> open_webgpu_devices();
+[[nodiscard]] std::vector<Device*> open_opencl_devices();
 
 }  // namespace stratir::runtime

@@ -20,8 +20,8 @@ struct Backend {
 };
 
 Backend backends[] = {
-    {"cpu", open_cpu_devices},
-    {"cuda", open_cuda_devices},
+    {"cpu", open_cpu_devices},       {"cuda", open_cuda_devices},     {"vulkan", open_vulkan_devices},
+    {"webgpu", open_webgpu_devices}, {"opencl", open_opencl_devices},
 };
 
 Search search(const Backend& backend) {

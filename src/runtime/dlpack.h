@@ -1,7 +1,7 @@
 #pragma once
 #include <cstdint>
 
-/// The part of DLPack's interface that we use. A test holds it against the real header.
+/// The part of DLPack's interface that we use.
 namespace stratir::runtime::dlpack {
 
 inline constexpr int32_t kDLCPU = 1;

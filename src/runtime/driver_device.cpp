@@ -24,6 +24,16 @@ int64_t size_class(int64_t bytes) {
 
 DriverDevice::DriverDevice() : forks_(fork_count()) {}
 
+void DriverDevice::publish_limits() {
+  const Limits& limits = facts_.limits;
+  Dict& properties = facts_.properties;
+  properties.set("max_num_threads", limits.threads_per_block);
+  for (size_t axis = 0; axis < 3; ++axis) properties.set(cat("max_block_size_", "xyz"[axis]), limits.block[axis]);
+  properties.set("max_shared_memory_per_block", limits.shared_bytes);
+  properties.set("max_storage_buffer_range", limits.buffer_bytes);
+  if (limits.buffers != INT64_MAX) properties.set("max_per_stage_descriptor_storage_buffer", limits.buffers);
+}
+
 void DriverDevice::enter() {
   if (forks_ != fork_count()) {
     throw Error(cat("the driver of ", label(), " was opened before this process was forked, and cannot be used in it"))
@@ -70,6 +80,17 @@ Memory DriverDevice::take(int64_t bytes, Role role) {
 void DriverDevice::put_back(Memory memory, Role role) noexcept {
   spares_.push_back({memory, role});
   spare_bytes_ += memory.bytes;
+}
+
+void* DriverDevice::borrow(int64_t bytes, Role role) {
+  const Memory memory = take(bytes, role);
+  if (!memory.handle) fail(cat("it is out of memory for a copy of ", bytes, " bytes"));
+  borrowed_.push_back({memory, role});
+  return memory.handle;
+}
+
+void DriverDevice::return_borrowed() {
+  for (const Block& block : std::exchange(borrowed_, {})) put_back(block.memory, block.role);
 }
 
 void DriverDevice::trim(size_t count, int64_t bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 #include <mutex>
+#include <utility>
 
 #include "runtime/device.h"
 
@@ -14,7 +15,7 @@ class DriverDevice : public Device {
   void release(Memory memory) noexcept final { put_back(memory, Role::storage); }
 
  protected:
-  enum class Role : uint8_t { storage, staging };
+  enum class Role : uint8_t { storage, staging, uniform };
 
   /// Called before the first turn.
   virtual void open() = 0;
@@ -26,18 +27,23 @@ class DriverDevice : public Device {
   /// No queued work uses it.
   virtual void destroy_memory(void* handle) noexcept = 0;
 
-  [[nodiscard]] Memory take(int64_t bytes, Role role);
-  void put_back(Memory memory, Role role) noexcept;
+  /// Adds the limits to the properties, under a target's names for them.
+  void publish_limits();
+  /// Memory for the device's own use, until `return_borrowed`. Running out is an `Error`.
+  [[nodiscard]] void* borrow(int64_t bytes, Role role);
+  void return_borrowed();
   /// Raises the error for a driver's call that failed. After `lose`, so does every later turn.
   [[noreturn]] void fail(std::string_view what) const;
   [[noreturn]] void lose(std::string_view why);
 
  private:
-  struct Spare {
+  struct Block {
     Memory memory;
     Role role;
   };
 
+  [[nodiscard]] Memory take(int64_t bytes, Role role);
+  void put_back(Memory memory, Role role) noexcept;
   void enter() final;
   void leave() noexcept final;
   /// Destroys the oldest spare blocks until no more than these are left.
@@ -48,7 +54,8 @@ class DriverDevice : public Device {
   bool is_open_ = false;
   int exceptions_at_entry_ = 0;
   std::string loss_;
-  std::vector<Spare> spares_;
+  std::vector<Block> borrowed_;
+  std::vector<Block> spares_;
   int64_t spare_bytes_ = 0;
 };
 

@@ -160,18 +160,16 @@ std::unique_ptr<LoadedProgram> CudaDevice::load(const Program& program) {
 }  // namespace
 
 std::vector<Device*> open_cuda_devices() {
-  auto driver = std::unique_ptr<Driver>(
-      new Driver{Library::open("STRATIR_CUDA_DRIVER", {"libcuda.so.1"}, "install NVIDIA's GPU driver")});
+  static const Driver driver{Library::open("STRATIR_CUDA_DRIVER", {"libcuda.so.1"}, "install NVIDIA's GPU driver")};
   int count = 0;
-  CUresult result = driver->cuInit(0);
-  if (result == CUDA_SUCCESS) result = driver->cuDeviceGetCount(&count);
+  CUresult result = driver.cuInit(0);
+  if (result == CUDA_SUCCESS) result = driver.cuDeviceGetCount(&count);
   if (result != CUDA_SUCCESS) {
-    throw Error(cat("its driver does not start (", error_name(*driver, result), "); install NVIDIA's GPU driver"));
+    throw Error(cat("its driver does not start (", error_name(driver, result), "); install NVIDIA's GPU driver"));
   }
   if (count == 0) return {};
-  const Driver& kept = *driver.release();
   std::vector<Device*> devices;
-  for (int index = 0; index < count; ++index) devices.push_back(new CudaDevice(kept, index));
+  for (int index = 0; index < count; ++index) devices.push_back(new CudaDevice(driver, index));
   return devices;
 }
 

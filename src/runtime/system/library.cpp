@@ -39,6 +39,12 @@ Library Library::open(const char* variable, const std::vector<std::string>& cand
   throw Error(cat("its library cannot be opened (", reason, "); ", remedy));
 }
 
+std::optional<Library> Library::of_process_with(const char* symbol) {
+  void* const process = dlopen(nullptr, RTLD_NOW);
+  if (!dlsym(process, symbol)) return std::nullopt;
+  return Library(process, "this process");
+}
+
 Library Library::from_bytes(std::string_view bytes) {
   const File file(memfd_create("stratir", MFD_CLOEXEC));
   void* handle = file && file.write_all(bytes) ? try_to_open(fresh_path(file)) : nullptr;

@@ -1,4 +1,5 @@
 #pragma once
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@ class Library {
   /// be opened. If none can, the `Error` ends with `remedy`.
   [[nodiscard]] static Library open(const char* variable, const std::vector<std::string>& candidates,
                                     std::string_view remedy);
+  /// All that the process has loaded for everyone's use, if `symbol` is among it.
+  [[nodiscard]] static std::optional<Library> of_process_with(const char* symbol);
   /// Opens a library from its bytes. Nothing that later happens to a file can harm it.
   [[nodiscard]] static Library from_bytes(std::string_view bytes);
   void close();
