@@ -1,0 +1,58 @@
+#pragma once
+#include <cstdint>
+#include <vector>
+
+#include "memory/conflicts.h"
+#include "memory/gaps.h"
+
+namespace stratir::memory {
+
+/// Where a storage lies. Storages of one `space` overlap if their bytes do.
+struct Site {
+  int space = none;
+  int64_t offset = 0;
+  int64_t bytes = INT64_MAX;
+};
+/// For each storage of an outline. An empty one lets nothing overlap.
+using Sites = std::vector<Site>;
+
+/// Two uses that a barrier must keep in order.
+struct Hazard {
+  int first;
+  int second;
+  bool is_carried;        ///< The second is on a later trip of a loop.
+  std::vector<int> gaps;  ///< A barrier in any of these does it.
+};
+
+struct BarrierPlan {
+  std::vector<int> gaps;        ///< Without the author's barriers.
+  std::vector<Hazard> hazards;  ///< Enough of them to show that fewer barriers would not do.
+};
+
+/// Finds the fewest barriers for one kernel. It can be asked about many layouts, and keeps what it has proven.
+class BarrierPlanner {
+ public:
+  /// If the function has explicit barriers, it looks only for the hazards that come from storages which overlap.
+  BarrierPlanner(const ir::Function& function, const Outline& outline, const Uniformity& uniformity);
+
+  /// Goes on from a plan whose hazards still hold. A hazard that no barrier can mend is an `Error`.
+  [[nodiscard]] BarrierPlan plan(const Sites& sites, BarrierPlan start = {});
+  [[nodiscard]] std::vector<int> fewest_gaps(const std::vector<Hazard>& hazards) const;
+  /// Whether the barriers must order global memory too.
+  [[nodiscard]] bool has_global_hazard();
+  [[nodiscard]] const Gap& gap(int number) const { return gaps_.list[number]; }
+  /// "tile: written at line 8, read by other threads at line 9".
+  [[nodiscard]] std::string describe(const Hazard& hazard) const;
+
+ private:
+  class Scan;
+
+  const Outline& outline_;
+  const Uniformity& uniformity_;
+  Conflicts conflicts_;
+  std::vector<bool> needs_own_barriers_;  ///< For each storage.
+  std::vector<int> uses_;                 ///< Those that could be part of a hazard.
+  Gaps gaps_;
+};
+
+}  // namespace stratir::memory

@@ -1,0 +1,54 @@
+#include "memory/kernels.h"
+
+#include "ir/kernel.h"
+#include "target/target.h"
+
+namespace stratir::memory {
+namespace {
+
+using namespace ir;
+
+class KernelRewriter final : public Rewriter {
+ public:
+  explicit KernelRewriter(StmtMapping mapping) : mapping_(mapping) {}
+
+ private:
+  Expr visit(const Expr& expr) override { return expr; }
+  Stmt visit(const Stmt& stmt) override { return is_thread_loop(stmt) ? mapping_(stmt) : descend(stmt); }
+
+  StmtMapping mapping_;
+};
+
+}  // namespace
+
+Function rewrite_kernels(const Function& function, StmtMapping mapping) {
+  return KernelRewriter(mapping).rewrite(function);
+}
+
+Stmt rewrite_kernel_body(const Stmt& kernel, StmtMapping mapping) {
+  return is_thread_loop(kernel) ? with_loop_body(kernel, rewrite_kernel_body(loop_body(kernel), mapping))
+                                : mapping(kernel);
+}
+
+const Stmt& loop_body(const Stmt& loop) { return loop.as<For>() ? loop.get<For>().body : loop.get<While>().body; }
+
+Stmt with_loop_body(const Stmt& loop, Stmt body) {
+  if (body.same_as(loop_body(loop))) return loop;
+  if (const auto* repeat = loop.as<While>()) return Stmt(While{repeat->condition, std::move(body)}, loop.span());
+  For changed = loop.get<For>();
+  changed.body = std::move(body);
+  return Stmt(std::move(changed), loop.span());
+}
+
+Stmt StepRewriter::visit(const Stmt& stmt) {
+  return stmt.as<Sequence>() ? descend(stmt) : visit_step(stmt, next_step_++);
+}
+
+int storage_bytes(DType dtype, const Target& target) {
+  const bool is_native = dtype.bits == 8        ? target.has_int8
+                         : dtype == dtypes::f16 ? target.has_float16
+                                                : target.has_int16;
+  return target.typed_storage && dtype.bits < 32 && !is_native ? 4 * dtype.lanes : dtype.bytes();
+}
+
+}  // namespace stratir::memory

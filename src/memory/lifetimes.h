@@ -1,0 +1,26 @@
+#pragma once
+#include <vector>
+
+#include "memory/outline.h"
+
+namespace stratir::memory {
+
+/// Steps of an outline, both included.
+struct Lifetime {
+  int first;
+  int last;
+};
+
+/// The outermost loop that repeats `step` but not the declaration at `declared`, or `none`. Thread loops repeat it only
+/// for global memory, since blocks run in any order.
+[[nodiscard]] int carrying_loop(const Outline& outline, int declared, int step, ir::Scope scope);
+
+/// From the first of the uses, of which there is at least one, to the last. A value that may cross the back edge of a
+/// loop lives for the whole loop.
+[[nodiscard]] Lifetime lifetime_of(const Outline& outline, int declared, const std::vector<int>& uses);
+
+/// The most elements, as an int64, that the buffer which is declared at the step can have, written over variables from
+/// outside the outline. Null if there is no such bound.
+[[nodiscard]] ir::Expr most_elements(const Outline& outline, int declared, const ir::Buffer& buffer);
+
+}  // namespace stratir::memory

@@ -1,0 +1,154 @@
+#include "memory/plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/build.h"
+#include "ir/layout.h"
+#include "memory/convergence.h"
+#include "memory/layouts.h"
+#include "memory/tenants.h"
+#include "target/target.h"
+
+namespace stratir::memory {
+namespace {
+
+using namespace ir;
+
+/// Emitters align every allocation to this, so only more needs saying.
+constexpr int usual_alignment = 16;
+
+/// Carries out a plan for one kernel.
+class PlanWriter final : public TenantRewriter {
+ public:
+  explicit PlanWriter(const Outline& outline) : TenantRewriter(outline) {}
+
+  void add_arenas(const std::vector<Arena>& arenas, const Target& target) {
+    for (const Outline::Storage& storage : outline().storages()) {
+      if (!is_shared(storage.scope) || storage.step == none || !storage.uses.empty()) continue;
+      remove(storage.step);
+      for (const int view : storage.views) remove(view);
+    }
+    for (const Arena& arena : arenas) {
+      if (!keep_alone(arena)) add_arena(arena, target);
+    }
+  }
+
+  void add_barriers(BarrierPlanner& planner, const BarrierPlan& plan) {
+    if (has_block_barrier() || !plan.gaps.empty()) orders_global_ = planner.has_global_hazard();
+    for (const auto& [number, hazard] : reasons_for(plan)) {
+      const Span &earlier = *outline().uses()[hazard->first].span, &later = *outline().uses()[hazard->second].span;
+      const Stmt barrier(
+          Barrier{orders_global_ ? Scope::global : Scope::shared, planner.describe(*hazard), earlier, later}, later);
+      const Gap& gap = planner.gap(number);
+      gap.ends_body ? void(at_end_[gap.owner] = barrier) : insert_before(gap.next, barrier);
+    }
+  }
+
+  Stmt run() {
+    const Stmt kernel = rewrite(outline().root());
+    if (first_.empty()) return kernel;
+    return rewrite_kernel_body(kernel, [&](const Stmt& body) { return sequence({sequence(first_), body}); });
+  }
+
+ private:
+  [[nodiscard]] bool has_block_barrier() const { return any_stmt(outline().root(), &is_block_barrier); }
+
+  /// For each barrier a hazard that it mends, and if possible one that no other mends.
+  static std::unordered_map<int, const Hazard*> reasons_for(const BarrierPlan& plan) {
+    std::unordered_map<int, const Hazard*> reasons;
+    for (const int gap : plan.gaps) reasons[gap] = nullptr;
+    for (const bool must_be_sole : {true, false}) {
+      for (const Hazard& hazard : plan.hazards) {
+        const auto is_chosen = [&](int gap) { return reasons.contains(gap); };
+        if (must_be_sole && std::count_if(hazard.gaps.begin(), hazard.gaps.end(), is_chosen) != 1) continue;
+        for (const int gap : hazard.gaps) {
+          if (is_chosen(gap) && !reasons[gap]) reasons[gap] = &hazard;
+        }
+      }
+    }
+    return reasons;
+  }
+
+  /// A buffer that would have an arena to itself stays an allocation, outside any loop that might be unrolled.
+  bool keep_alone(const Arena& arena) {
+    const Outline::Storage& storage = outline().storages()[arena.members.front().storage];
+    const Outline::Statement& allocation = outline()[storage.step];
+    if (arena.members.size() > 1 || arena.scope != storage.scope || !is_given(outline(), flat_size(storage.buffer)))
+      return false;
+    if (allocation.loop != none) {
+      first_.push_back(allocation.stmt);
+      remove(storage.step);
+    }
+    return true;
+  }
+
+  void add_arena(const Arena& arena, const Target& target) {
+    const Buffer buffer({.name = target.typed_storage ? cat("arena_", arena.dtype) : "arena",
+                         .dtype = arena.dtype,
+                         .shape = {as_size(floordiv(arena.bytes, arena.dtype.bytes()))},
+                         .scope = arena.scope,
+                         .alignment = arena.alignment > usual_alignment ? arena.alignment : 0,
+                         .span = outline().root().span()});
+    bool has_aliases = false;
+    for (const Arena::Member& member : arena.members) {
+      move_into(member.storage, buffer, member.offset);
+      has_aliases = has_aliases || !outline().storages()[member.storage].views.empty();
+    }
+    Dict annotations;
+    if (!has_aliases) annotations.set(arena_key, true);
+    first_.push_back(Stmt(Allocate{buffer, std::move(annotations)}, buffer->span));
+  }
+
+  Stmt change(const Stmt& stmt, int step) override {
+    // The author's barrier may be the one that a hazard in global memory relies on.
+    if (orders_global_ && is_block_barrier(stmt)) {
+      Barrier barrier = stmt.get<Barrier>();
+      barrier.scope = Scope::global;
+      return Stmt(std::move(barrier), stmt.span());
+    }
+    const auto barrier = at_end_.find(step);
+    return barrier == at_end_.end() ? stmt : with_loop_body(stmt, sequence({loop_body(stmt), barrier->second}));
+  }
+
+  Stmts first_;
+  std::unordered_map<int, Stmt> at_end_;
+  bool orders_global_ = false;
+};
+
+/// Without a target nothing is packed.
+Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* target, bool with_barriers) {
+  const Outline outline(kernel);
+  const Uniformity uniformity(outline, Uniformity::Group::block);
+  BarrierPlanner planner(function, outline, uniformity);
+  const Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
+  PlanWriter writer(outline);
+  if (target) writer.add_arenas(layout.arenas, *target);
+  if (!with_barriers) return writer.run();
+  writer.add_barriers(planner, layout.barriers);
+  Stmt planned = writer.run();
+  if (uniformity.has_partial_steps()) planned = make_convergent(planned, &is_block_barrier, Uniformity::Group::block);
+  if (!target || !target->strict_uniformity) return planned;
+  return make_convergent(planned, &is_block_barrier, Uniformity::Group::block_by_syntax);
+}
+
+Function plan_kernels(const Function& function, const Target* target, bool with_barriers) {
+  Function planned = rewrite_kernels(
+      function, [&](const Stmt& kernel) { return plan_kernel(function, kernel, target, with_barriers); });
+  planned.explicit_barriers = function.explicit_barriers || with_barriers;
+  return planned;
+}
+
+}  // namespace
+
+Function plan_shared_memory(const Function& function, const Target& target) {
+  return plan_kernels(function, &target, true);
+}
+
+Function pack_shared_memory(const Function& function, const Target& target) {
+  return plan_kernels(function, &target, function.explicit_barriers);
+}
+
+Function insert_barriers(const Function& function) { return plan_kernels(function, nullptr, true); }
+
+}  // namespace stratir::memory
