@@ -170,7 +170,7 @@ class WarpRewriter final : public StepRewriter {
                        cast(dtypes::i32, access.lane), integer(plan_.width), integer(target_.warp_size)};
       const Var received = bind(load.buffer->name + "_value", call(Intrinsic::shuffle, args, span), span);
       received_.insert(received);
-      value = value ? select(eq(access.slot, slot), received, value, span) : received;
+      value = value ? select(eq(access.slot, slot), received, value, span) : Expr(received);
     }
     return value;
   }
