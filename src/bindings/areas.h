@@ -14,5 +14,10 @@ void bind_modules(nb::module_& module);
 void bind_simulator(nb::module_& module);
 void bind_ir_nodes(nb::module_& module);
 void bind_ir_functions(nb::module_& module);
+void bind_ir_fields(nb::module_& module);
+void bind_ir_makers(nb::module_& module);
+void bind_ir_walks(nb::module_& module);
+void bind_te(nb::module_& module);
+void bind_compat_passes(nb::module_& module);
 
 }  // namespace stratir::bindings

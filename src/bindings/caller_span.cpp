@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "bindings/convert.h"
+#include "support/error.h"
 
 namespace stratir::bindings {
 namespace {
@@ -63,6 +64,15 @@ Span caller_span() {
     current = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
   }
   return {};
+}
+
+nb::object located(FunctionRef<nb::object()> action) {
+  try {
+    return action();
+  } catch (Error& error) {
+    error.locate(caller_span());
+    throw;
+  }
 }
 
 }  // namespace stratir::bindings

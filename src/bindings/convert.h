@@ -4,6 +4,7 @@
 
 #include "bindings/areas.h"
 #include "ir/function.h"
+#include "support/function_ref.h"
 
 /// Between Python objects and the compiler's types. A `to_` function raises an `Error` for an object that does not fit.
 namespace stratir::bindings {
@@ -46,5 +47,7 @@ namespace stratir::bindings {
 
 /// The piece of the user's Python code that is running, outside this package. Empty if its text cannot be had.
 [[nodiscard]] Span caller_span();
+/// Runs `action`, and gives the caller's line to an error that has none.
+nb::object located(FunctionRef<nb::object()> action);
 
 }  // namespace stratir::bindings

@@ -12,4 +12,9 @@ NB_MODULE(_core, module) {
   bind_ir_functions(module);
   bind_script(module);
   bind_simulator(module);
+  bind_ir_fields(module);
+  bind_ir_makers(module);
+  bind_ir_walks(module);
+  bind_te(module);
+  bind_compat_passes(module);
 }

@@ -1,0 +1,60 @@
+"""tvm.contrib.nvcc, tvm.contrib.utils and tvm.support."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from stratir._core import _error
+from stratir.compat._runtime import Device
+from stratir.compat._targets import Target
+
+
+def parse_compute_version(compute_version: str) -> tuple[int, int]:
+    major, _, minor = str(compute_version).partition(".")
+    if not (major.isdigit() and minor.rstrip("af").isdigit()):
+        raise _error(f"'{compute_version}' is not a compute version", 'write it like "8.0"')
+    return int(major), int(minor.rstrip("af"))
+
+
+def get_target_compute_version(target: Any = None) -> str:
+    target = target or Target.current()
+    if target is None and Device("cuda").exist:
+        return Device("cuda").compute_version
+    digits = "".join(filter(str.isdigit, Target(target or "cuda").arch))
+    return f"{digits[:-1]}.{digits[-1:]}"
+
+
+def _since(major: int, minor: int) -> Callable[..., bool]:
+    def has_feature(compute_version: str | None = None, target: Any = None) -> bool:
+        return parse_compute_version(compute_version or get_target_compute_version(target)) >= (major, minor)
+
+    return has_feature
+
+
+class TempDirectory:
+    def __init__(self) -> None:
+        self.temp_dir = tempfile.mkdtemp()
+        self.remove = weakref.finalize(self, shutil.rmtree, self.temp_dir, ignore_errors=True)
+
+    def relpath(self, name: str) -> str:
+        return os.path.join(self.temp_dir, name)
+
+    def listdir(self) -> list[str]:
+        return os.listdir(self.temp_dir)
+
+
+NVCC = {
+    "get_target_compute_version": get_target_compute_version,
+    "parse_compute_version": parse_compute_version,
+    "have_fp16": _since(5, 3),
+    "have_int8": _since(6, 1),
+    "have_bf16": _since(8, 0),
+    # These two ask for types and instructions that Stratir does not emit.
+    "have_fp8": lambda compute_version=None: False,
+    "have_tensorcore": lambda compute_version=None, target=None: False,
+}
+UTILS = {"tempdir": TempDirectory, "TempDirectory": TempDirectory}
+SUPPORT = {"libinfo": lambda: {"USE_CUDA": "ON", "USE_LLVM": "OFF"}}

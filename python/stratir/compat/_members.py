@@ -1,0 +1,57 @@
+"""Gives Stratir's IR classes the members that TVM's have. The code behind them loads on first use."""
+
+from importlib import import_module
+from typing import Any
+
+from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt
+
+
+def _member(node: object, name: str) -> Any:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return import_module("stratir.compat._views").member(node, name)
+
+
+def _from_expr(expr: PrimFunc, functions: dict[str, PrimFunc] | None = None) -> IRModule:
+    return IRModule({**(functions or {}), expr.attrs.get("global_symbol", "main"): expr})
+
+
+class Attributes(dict[str, Any]):
+    """Keys can be read as members, and with the prefix "tir." of older eras."""
+
+    def _key(self, key: Any) -> Any:
+        return f"tirx.{key[4:]}" if str(key).startswith("tir.") else key
+
+    def __missing__(self, key: str) -> Any:
+        if key not in self:
+            raise KeyError(key)
+        return self[self._key(key)]
+
+    def __contains__(self, key: object) -> bool:
+        return super().__contains__(self._key(key))
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(key)
+        return self[key]
+
+
+_NATIVE_ATTRS: Any = vars(PrimFunc)["attrs"]
+_MEMBERS: dict[type, dict[str, Any]] = {
+    Expr: {},
+    Buffer: {"READ": 1, "WRITE": 2},
+    Stmt: {
+        "__getitem__": lambda self, index: self.seq[index],
+        "__len__": lambda self: len(self.seq),
+        "__bool__": lambda self: True,
+    },
+    PrimFunc: {"attrs": property(lambda self: Attributes(_NATIVE_ATTRS.__get__(self)))},
+    IRModule: {"from_expr": staticmethod(_from_expr)},
+}
+
+
+def add_members() -> None:
+    for owner, members in _MEMBERS.items():
+        for name, member in {"__getattr__": _member, **members}.items():
+            if name != "attrs" or vars(owner)[name] is _NATIVE_ATTRS:
+                setattr(owner, name, member)

@@ -1,0 +1,74 @@
+"""TVM's modules, in all eras, and the modules of this package that give each its names, in the order of search."""
+
+_TIR = ("_build:TIR", "_schedules", "_nodes:CLASSES", "_operators")
+_PASSES = ("_passes", "_pass_infra")
+_TOPI = ("_topi:OPERATORS", "_topi_utils")
+
+
+def _under(parents: str, children: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+    """Each key of `children` holds names that are parted by spaces. "." is the parent itself."""
+    return {
+        parent if child == "." else f"{parent}.{child}": sources
+        for parent in parents.split()
+        for names, sources in children.items()
+        for child in names.split()
+    }
+
+
+NAMESPACES = {
+    "tvm": ("_build", "_runtime:DEVICES", "_errors", "_ir:TOP_LEVEL", "_registry"),
+    **_under(
+        "tvm",
+        {
+            "driver driver.build_module": ("_build", "_te:DRIVER"),
+            "nd ndarray runtime.ndarray": ("_runtime:ND", "_runtime:DEVICES"),
+            "runtime runtime.module": ("_runtime", "_runtime:DEVICES", "_ir:RUNTIME"),
+            "target target.target": ("_targets",),
+            "error base _ffi _ffi.base": ("_errors", "_registry"),
+            "ir ir.base ir.expr ir.module ir.type ir.op ir.container container runtime.container": ("_ir",),
+            "transform ir.transform": ("_pass_infra",),
+            "instrument ir.instrument": ("_instruments",),
+            "script script.parser": ("_script",),
+            "te te.tensor te.operation te.tag te.schedule": ("_te",),
+            "arith arith.analyzer sym": ("_arith",),
+            "testing testing.utils": ("_testing",),
+            "testing.env": ("_testing:ENVIRONMENT",),
+            "testing.plugin contrib": (),
+            "support": ("_contrib:SUPPORT",),
+            "contrib.nvcc support.nvcc": ("_contrib:NVCC",),
+            "contrib.utils contrib.util support.utils": ("_contrib:UTILS",),
+        },
+    ),
+    **_under(
+        "tvm.tir tvm.tirx tvm.s_tir",
+        {
+            ".": _TIR,
+            "expr stmt buffer function op generic": ("_nodes:CLASSES", "_operators", "_schedules"),
+            "ir_builder": ("_ir_builder",),
+            "stmt_functor": ("_functors",),
+            "transform transform.transform": _PASSES,
+            "analysis analysis.analysis": ("_analysis",),
+            "schedule schedule.schedule schedule.trace": ("_schedules",),
+            "schedule.testing": ("_schedules:TESTING",),
+            "tensor_intrin": (),
+        },
+    ),
+    **_under(
+        "topi tvm.topi",
+        {
+            ". math broadcast reduction transform tensor": _TOPI,
+            "util utils nn.util nn.utils": ("_topi_utils",),
+            "nn": ("_topi_nn",),
+            "tag": ("_topi_utils:TAGS",),
+            "cuda": ("_topi_schedules:GPU",),
+            "generic x86": ("_topi_schedules:CPU",),
+            "testing": ("_topi_schedules:TESTING",),
+        },
+    ),
+    "tvm_ffi": ("_ir", "_registry", "_ir:RUNTIME"),
+}
+
+# The modules that are a script language, and the dialect of each.
+SCRIPT_MODULES = {
+    f"{parent}.{dialect}": dialect for parent in ("tvm.script", "tvm.script.parser") for dialect in ("tir", "tirx", "ir")
+} | {"tvm.tirx.script": "tirx"}

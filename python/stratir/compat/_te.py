@@ -1,0 +1,87 @@
+"""tvm.te: Stratir's own, and the steps of lowering that TVM showed."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from stratir import te
+from stratir._core import IRModule, PrimFunc
+from stratir.compat._build import as_module
+from stratir.script import T
+from stratir.te import _operations, _reductions, _tensor
+from stratir.te._axes import Range
+
+_NAMES = {
+    **{name: getattr(te, name) for name in te.__all__},
+    **{name: getattr(T, name) for name in ("add", "subtract", "multiply")},
+    **{name: getattr(_tensor, name) for name in ("ComputeOp", "ExternOp", "PlaceholderOp", "TensorSlice")},
+    **{name: getattr(_reductions, name) for name in ("CommReducer", "Reduce")},
+}
+globals().update(_NAMES)
+__all__ = ["AutoInlineInjective", "InferBound", "ScheduleOps", "SchedulePostProcToPrimFunc", "tag_scope"]
+__all__ += ["AutoInlineElemWise", *_NAMES]
+
+
+class tag_scope:
+    """Gives its tag to the operations that are defined under it, as a `with` block or as a decorator."""
+
+    def __init__(self, tag: str) -> None:
+        self.tag = tag
+
+    def __enter__(self) -> None:
+        self._token = _operations.default_tag.set(self.tag)
+
+    def __exit__(self, *exception: object) -> None:
+        _operations.default_tag.reset(self._token)
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def tagged(*arguments: Any, **options: Any) -> Any:
+            with tag_scope(self.tag):
+                return function(*arguments, **options)
+
+        return tagged
+
+
+def AutoInlineInjective(schedule: te.Schedule) -> None:
+    """Inline each compute that reduces nothing, is no output, and feeds no extern."""
+    ops = [stage.op for stage in schedule.stages]
+    kept = [*schedule.outputs, *(t.op for op in ops if isinstance(op, _tensor.ExternOp) for t in op.input_tensors)]
+    for op in ops:
+        if isinstance(op, _tensor.ComputeOp) and not op.reduce_axis and all(schedule[k] != schedule[op] for k in kept):
+            schedule[op].compute_inline()
+
+
+AutoInlineElemWise = AutoInlineInjective
+
+
+def InferBound(schedule: te.Schedule) -> dict[te.IterVar, Range]:
+    """The range of each loop, and of each axis that loops were made from."""
+    axes = map(te.IterVar._from_parts, schedule._graph.bounds())
+    return {axis: axis.dom for axis in axes if axis.dom}
+
+
+def ScheduleOps(schedule: te.Schedule, bounds: object = None, debug_keep_trivial_loop: bool = False) -> Any:
+    """The body of the schedule. It takes its placeholders and its outputs from the function that it is put in."""
+    return _UnboundBody(schedule)
+
+
+class _UnboundBody:
+    def __init__(self, schedule: te.Schedule) -> None:
+        self.schedule = schedule
+
+    def __repr__(self) -> str:
+        ops = [stage.op for stage in self.schedule.stages if isinstance(stage.op, _tensor.PlaceholderOp)]
+        tensors = [op.output(index) for op in (*ops, *self.schedule.outputs) for index in range(op.num_outputs)]
+        return repr(self.schedule._lower(tensors).body)
+
+
+def SchedulePostProcToPrimFunc(args: list[Any], body: _UnboundBody, binds: Any = None) -> PrimFunc:
+    return body.schedule._lower(args, binds).with_attr("global_symbol", None)
+
+
+def schedule_to_module(sch: te.Schedule, args: Any = None, name: str = "main", binds: Any = None) -> IRModule:
+    return as_module(sch, args, name, binds)
+
+
+DRIVER = {"schedule_to_module": schedule_to_module, "form_irmodule": schedule_to_module}

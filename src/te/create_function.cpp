@@ -1,0 +1,154 @@
+#include "te/create_function.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "arith/access_regions.h"
+#include "ir/build.h"
+#include "ir/rewrite.h"
+#include "support/error.h"
+
+namespace stratir::te {
+namespace {
+
+/// TVM prints `a >= b` as `b <= a`.
+ir::Expr with_lesser_side_first(const ir::Expr& expr) {
+  const auto* test = expr.as<ir::Binary>();
+  if (test == nullptr || (test->op != ir::BinaryOp::ge && test->op != ir::BinaryOp::gt)) return expr;
+  if (!test->a.dtype().is_integer()) return expr;
+  const ir::BinaryOp mirrored = test->op == ir::BinaryOp::ge ? ir::BinaryOp::le : ir::BinaryOp::lt;
+  return ir::Expr(ir::Binary{mirrored, test->b, test->a}, expr.span());
+}
+
+class Builder {
+ public:
+  ir::Function build(const std::vector<Argument>& arguments) {
+    ir::Function function = declare_function(arguments, storage_);
+    std::vector<Operation> roots;
+    for (const Argument& argument : arguments) {
+      if (argument.tensor.op.node() != nullptr) roots.push_back(argument.tensor.op);
+    }
+    ir::Stmts nests;
+    for (const Operation& op : in_dependency_order(roots)) {
+      switch (op->kind) {
+        case Definition::Kind::placeholder: storage_.check_given(op); break;
+        case Definition::Kind::compute: nests.push_back(compute_nest(op)); break;
+        case Definition::Kind::external: nests.push_back(external_block(op)); break;
+      }
+    }
+    function.body = ir::Stmt(ir::Block{.name = "root", .buffers = temporaries_, .body = ir::sequence(nests)});
+    return function;
+  }
+
+ private:
+  std::vector<ir::Buffer> outputs_of(const Operation& op) {
+    std::vector<ir::Buffer> buffers;
+    for (size_t i = 0; i < op->outputs.size(); ++i) {
+      if (!storage_.find({op, i})) temporaries_.push_back(storage_.add({op, i}));
+      buffers.push_back(storage_.find({op, i}));
+    }
+    return buffers;
+  }
+
+  ir::Stmt finish(ir::Block block, const Definition& definition, ir::Stmt body) {
+    const std::string wanted = block.name;
+    while (!block_names_.insert(block.name).second) block.name = cat(wanted, "_", ++last_suffix_[wanted]);
+    block.body = std::move(body);
+    block.annotations = definition.attrs;
+    arith::AccessRegions regions = arith::infer_regions(block, [&](const ir::Var& data) {
+      const auto found = buffer_of_data_.find(data);
+      return found == buffer_of_data_.end() ? ir::Buffer() : found->second;
+    });
+    block.reads = std::move(regions.reads);
+    block.writes = std::move(regions.writes);
+    return ir::Stmt(std::move(block), definition.span);
+  }
+
+  ir::Stmt external_block(const Operation& op) {
+    std::vector<ir::Buffer> buffers;
+    for (const ir::Buffer& input : op->inputs) buffers.push_back(storage_.find(*tensor_of(input)));
+    for (const ir::Buffer& output : outputs_of(op)) buffers.push_back(output);
+    for (const ir::Buffer& buffer : buffers) buffer_of_data_[buffer->data] = buffer;
+    return finish({.name = op->name}, *op, external_body(*op, buffers));
+  }
+
+  Definition over_buffers(Definition definition) const {
+    for_each_part(definition, [&](ir::Expr& part) {
+      part = ir::rewrite_accesses(ir::rewrite_exprs(part, [](const ir::Expr& e) { return with_lesser_side_first(e); }),
+                                  [&](ir::Buffer& buffer, ir::Exprs& /*indices*/) {
+                                    if (const Tensor* tensor = tensor_of(buffer)) buffer = storage_.find(*tensor);
+                                  });
+    });
+    return definition;
+  }
+
+  /// Gives `block` an axis for each of `axes`, bound to the loop of that axis, and renames them in `definition`.
+  static void open_axes(ir::Block& block, const std::vector<Axis>& axes, const ir::Substitution& loops,
+                        Definition& definition) {
+    ir::Substitution renamed;
+    for (const Axis& axis : axes) {
+      const ir::Var var(cat("v_", plain_name(axis.var->name)), axis.var.dtype(), axis.var.span());
+      const ir::Range domain{ir::substitute(axis.domain.min, renamed), ir::substitute(axis.domain.extent, renamed)};
+      block.axes.push_back({var, axis.reduces ? ir::AxisKind::reduce : ir::AxisKind::spatial, domain, loops.at(axis.var)});
+      renamed[axis.var] = var;
+    }
+    if (axes.empty()) {
+      block.axes.push_back({ir::Var("vi"), ir::AxisKind::spatial, {ir::integer(0), ir::integer(1)}, ir::integer(0)});
+    }
+    for_each_part(definition, [&](ir::Expr& part) { part = ir::substitute(part, renamed); });
+  }
+
+  /// A reduction writes all of `outputs`. Any other block writes the one at `index`.
+  ir::Stmt compute_block(Definition definition, const std::vector<Axis>& axes, const ir::Substitution& loops,
+                         const std::vector<ir::Buffer>& outputs, size_t index) {
+    const Span& span = definition.span;
+    ir::Block block{.name = definition.name};
+    open_axes(block, axes, loops, definition);
+    ir::Exprs indices;
+    for (size_t i = 0; i < definition.axes.size(); ++i) indices.push_back(block.axes[i].var);
+    if (!definition.is_reduction()) {
+      if (outputs.size() > 1) block.name = cat(definition.name, "_v", index);
+      return finish(block, definition, ir::store(outputs[index], indices, definition.values[index], span));
+    }
+    const ir::Reducer& reducer = definition.reducer;
+    ir::Exprs terms = definition.values;
+    for (size_t i = 0; definition.condition && i < terms.size(); ++i) {
+      terms[i] = ir::if_then_else(definition.condition, terms[i], reducer.identity[i], span);
+    }
+    block.init = store_all(outputs, indices, definition.init.empty() ? reducer.identity : definition.init, span);
+    return finish(block, definition, accumulate(reducer, outputs, indices, terms, span));
+  }
+
+  ir::Stmt compute_nest(const Operation& op) {
+    const Definition definition = over_buffers(*op);
+    const std::vector<ir::Buffer> outputs = outputs_of(op);
+    std::vector<Axis> axes = definition.axes;
+    axes.insert(axes.end(), definition.reduce_axes.begin(), definition.reduce_axes.end());
+    ir::Substitution loops;
+    for (const Axis& axis : axes) loops[axis.var] = ir::Var(plain_name(axis.var->name), axis.var.dtype(), op->span);
+    ir::Stmts blocks;
+    for (size_t i = 0; i < (definition.is_reduction() ? 1 : outputs.size()); ++i) {
+      blocks.push_back(compute_block(definition, axes, loops, outputs, i));
+    }
+    ir::Stmt nest = ir::sequence(std::move(blocks));
+    for (size_t i = axes.size(); i-- > 0;) {
+      const ir::Range& domain = axes[i].domain;
+      nest = ir::Stmt(ir::For{loops.at(axes[i].var).as_var(), ir::substitute(domain.min, loops),
+                              ir::substitute(domain.extent, loops), nest},
+                      op->span);
+    }
+    return nest;
+  }
+
+  Storage storage_;
+  std::vector<ir::Buffer> temporaries_;
+  std::unordered_map<ir::Var, ir::Buffer> buffer_of_data_;
+  std::unordered_set<std::string> block_names_{"root"};
+  std::unordered_map<std::string, int> last_suffix_;
+};
+
+}  // namespace
+
+ir::Function create_function(const std::vector<Argument>& arguments) { return Builder().build(arguments); }
+
+}  // namespace stratir::te
