@@ -22,11 +22,13 @@ Emitter emitter_for(const Target& target) {
     case TargetKind::cuda:
       return cuda_emitter();
     case TargetKind::vulkan:
+      return spirv_emitter();
     case TargetKind::webgpu:
+      return wgsl_emitter();
     case TargetKind::opencl:
-      break;
+      return opencl_emitter();
   }
-  throw Error(cat("there is no emitter for ", target.name));
+  STRATIR_UNREACHABLE();
 }
 
 std::string source_of(const std::vector<std::string>& helpers, const std::string& code) {
@@ -40,7 +42,8 @@ std::vector<KernelParameter> describe_parameters(const ir::Function& kernel, con
     const MemoryUse::Facts facts = memory.of(param.var);
     const int element = param.buffer ? param.buffer->dtype.bytes() : 1;
     const int alignment = target.has_threads ? std::max(element, facts.widest_access) : element;
-    parameters.push_back({param.var.dtype(), alignment, facts.is_written});
+    const bool is_narrowed = param.var.dtype() == dtypes::i64 && !target.has_int64;
+    parameters.push_back({is_narrowed ? dtypes::i32 : param.var.dtype(), alignment, facts.is_written});
   }
   return parameters;
 }
@@ -96,6 +99,7 @@ class ModuleEmitter {
     result.failures = std::move(printed.failures);
     result.parameters = describe_parameters(legal.function, target_);
     if (target_.has_threads) describe_shared_memory(kernel, result);
+    if (printed.dynamic_shared) result.dynamic_shared = std::move(*printed.dynamic_shared);
     result.index_bounds = std::move(legal.index_bounds);
     if (!result.index_bounds.empty() && target_.has_int64 && target_.max_buffer_bytes > INT32_MAX &&
         result.words.empty()) {

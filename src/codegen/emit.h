@@ -28,7 +28,7 @@ struct DynamicArray {
 
 struct EmittedKernel {
   std::string entry;            ///< The symbol to look up, which is a legal name of the target's language.
-  std::string source;           ///< Compiles alone. For SPIR-V it is empty.
+  std::string source;           ///< Compiles alone. For SPIR-V it is a listing, to be read.
   std::vector<uint32_t> words;  ///< SPIR-V.
   std::vector<KernelParameter> parameters;
   int64_t static_shared_bytes = 0;

@@ -1,4 +1,5 @@
 #pragma once
+#include <optional>
 #include <string_view>
 
 #include "codegen/emit.h"
@@ -11,6 +12,8 @@ struct PrintedKernel {
   std::string code;
   std::vector<uint32_t> words;
   std::vector<Failure> failures;
+  /// Given by a language that lays shared memory out anew.
+  std::optional<std::vector<DynamicArray>> dynamic_shared;
 };
 
 /// One target language.
@@ -25,5 +28,8 @@ struct Emitter {
 
 [[nodiscard]] Emitter cpu_emitter();
 [[nodiscard]] Emitter cuda_emitter();
+[[nodiscard]] Emitter opencl_emitter();
+[[nodiscard]] Emitter spirv_emitter();
+[[nodiscard]] Emitter wgsl_emitter();
 
 }  // namespace stratir::codegen

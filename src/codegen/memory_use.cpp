@@ -20,6 +20,11 @@ MemoryUse::Facts MemoryUse::of(const Var& data) const {
   return found == facts_.end() ? Facts{} : found->second;
 }
 
+bool MemoryUse::may_restrict(const Var& data) const {
+  const Facts facts = of(data);
+  return noalias_ && !(facts.is_written && (orders_global_memory_ || (threads_talk_ && facts.is_read)));
+}
+
 bool MemoryUse::may_overlap(const Buffer& a, const Buffer& b) const {
   if (a->data == b->data) return true;
   const Origin first = of(a->data).origin;
@@ -55,6 +60,8 @@ void MemoryUse::record(const Expr& expr) {
 }
 
 void MemoryUse::record(const Stmt& stmt) {
+  threads_talk_ |= stmt.as<Barrier>() || stmt.as<While>();
+  orders_global_memory_ |= stmt.as<Barrier>() && stmt.get<Barrier>().scope == Scope::global;
   if (const auto* view = stmt.as<View>()) {
     facts_[view->buffer->data].has_views = true;
     return record(view->buffer->elem_offset);

@@ -21,6 +21,8 @@ class MemoryUse {
   explicit MemoryUse(const ir::Function& function);
 
   [[nodiscard]] Facts of(const ir::Var& data) const;
+  /// Whether a kernel may declare a parameter `restrict`, which lets a compiler move its accesses across barriers.
+  [[nodiscard]] bool may_restrict(const ir::Var& data) const;
   [[nodiscard]] bool may_overlap(const ir::Buffer& a, const ir::Buffer& b) const;
 
  private:
@@ -30,6 +32,8 @@ class MemoryUse {
 
   std::unordered_map<ir::Var, Facts> facts_;
   bool noalias_;
+  bool threads_talk_ = false;
+  bool orders_global_memory_ = false;
 };
 
 }  // namespace stratir::codegen

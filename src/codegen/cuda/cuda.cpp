@@ -93,24 +93,14 @@ class CudaPrinter final : public Printer {
 
  private:
   std::string parameters() {
-    bool can_fail = false;
-    bool threads_talk = false;
-    bool orders_global_memory = false;
-    for_each_stmt(kernel_.body, [&](const Stmt& stmt) {
-      can_fail = can_fail || stmt.as<Assert>();
-      threads_talk = threads_talk || stmt.as<Barrier>() || stmt.as<While>();
-      orders_global_memory = orders_global_memory || (stmt.as<Barrier>() && stmt.get<Barrier>().scope == Scope::global);
-    });
+    const bool can_fail = any_stmt(kernel_.body, [](const Stmt& stmt) { return stmt.as<Assert>() != nullptr; });
     std::vector<std::string> list;
     for (const Param& param : kernel_.params) {
       if (!param.buffer) {
         list.push_back(declaration(param.var.dtype(), define(param.var), false));
         continue;
       }
-      // The compiler may move an access through a restricted pointer across a barrier.
-      const MemoryUse::Facts facts = memory_.of(param.var);
-      const bool is_alone =
-          kernel_.noalias() && !(facts.is_written && (orders_global_memory || (threads_talk && facts.is_read)));
+      const bool is_alone = memory_.may_restrict(param.var);
       list.push_back(cat(pointer_type(param.buffer, element_type(param.buffer)), is_alone ? " __restrict__ " : " ",
                          define(param.buffer)));
     }

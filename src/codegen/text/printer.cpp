@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/requirements.h"
 #include "ir/build.h"
 #include "ir/visit.h"
 #include "support/error.h"
@@ -190,14 +191,8 @@ void Printer::print_let(const Let& let) {
 }
 
 void Printer::print_allocate(const Buffer& buffer) {
-  const std::optional<int64_t> size = as_integer(buffer->shape[0]);
-  if (!size) {
-    throw Error(buffer->span, cat("the size of the ", ir::name_of(buffer->scope), " buffer '", buffer->name,
-                                  "' must be a constant on this target"))
-        .help("give it a constant size, or the scope \"shared.dyn\" or \"global\"");
-  }
   if (is_scalar(buffer)) return line(element_type(buffer), ' ', define(buffer), ';');
-  line(element_type(buffer), ' ', define(buffer), '[', std::max<int64_t>(*size, 1), "];");
+  line(element_type(buffer), ' ', define(buffer), '[', constant_length(buffer), "];");
 }
 
 void Printer::print_view(const Buffer& view) {

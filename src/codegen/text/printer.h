@@ -88,6 +88,9 @@ class Printer {
   [[nodiscard]] const std::string& name_of(const ir::Var& var) const;
   [[nodiscard]] const std::string& name_of(const ir::Buffer& buffer) const;
   [[nodiscard]] bool is_view(const ir::Buffer& buffer) const { return views_.contains(buffer); }
+  /// For names that the language or the launch has fixed.
+  void reserve(const std::string& name) { names_.reserve(name); }
+  void name_exactly(const ir::Var& var, std::string name) { variables_[var] = std::move(name); }
   [[nodiscard]] std::string claim(std::string_view wanted) { return names_.claim(wanted); }
 
   // Pieces.

@@ -1,0 +1,52 @@
+# `make demo` and `make test` install what they need: system packages through apt, and Python packages into .venv.
+VENV ?= .venv
+BUILD ?= build
+JOBS ?= $(shell nproc)
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+BUILD_PACKAGES := g++ ccache
+TEST_PACKAGES := libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvulkan-dev spirv-tools spirv-headers \
+  pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
+CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
+
+.PHONY: demo test build build-tests lint format clean
+
+demo: build
+	python examples/demo.py
+
+test: build-tests
+	$(BUILD)/tests/cpp/stratir_tests --gtest_brief=1
+	python -m pytest -q -n $(JOBS) --dist loadfile
+
+# The extension is built into python/stratir, and the environment imports the package from there.
+build: $(VENV)/has-build
+	tools/install-packages $(BUILD_PACKAGES)
+	test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
+	cmake --build $(BUILD) -j $(JOBS) --target _core
+
+build-tests: build $(VENV)/has-test
+	tools/install-packages $(TEST_PACKAGES)
+	cmake -B $(BUILD) -DSTRATIR_TESTS=ON >/dev/null
+	cmake --build $(BUILD) -j $(JOBS)
+
+lint: build-tests $(VENV)/has-lint
+	ruff check .
+	ruff format --check .
+	mypy
+	clang-format --dry-run --Werror $(CPP_FILES)
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 4 clang-tidy -p $(BUILD) --quiet
+
+format: $(VENV)/has-lint
+	ruff format .
+	clang-format -i $(CPP_FILES)
+
+clean:
+	rm -rf $(BUILD) python/stratir/_core.*.so
+
+$(VENV)/bin/python:
+	tools/make-environment $(VENV)
+
+$(VENV)/has-%: requirements/%.txt | $(VENV)/bin/python
+	python -m pip install -q -r $<
+	python -c 'import site; print("$(abspath python)", file=open(site.getsitepackages()[0] + "/stratir.pth", "w"))'
+	touch $@
