@@ -54,6 +54,7 @@ ScriptNames::Scope::~Scope() {
   for (; names_.given_.size() > mark_; names_.given_.pop_back()) {
     const Given& given = names_.given_.back();
     names_.taken_.erase(given.name);
+    names_.names_.erase(given.node);
     names_.next_suffix_[given.stem] = given.suffix_before;
   }
 }
@@ -74,17 +75,25 @@ std::string ScriptNames::name_for_good(std::string_view hint) {
   return name;
 }
 
-std::string ScriptNames::define(const Var& var) { return names_[var.node()] = fresh(var->name); }
+std::string ScriptNames::define(const Var& var) {
+  const std::string name = fresh(var->name);
+  given_.back().node = var.node();
+  return names_[var.node()] = name;
+}
 
 std::string ScriptNames::declare(const Buffer& buffer, bool owns_data) {
   const std::string name = fresh(buffer->name);
+  given_.back().node = buffer.node();
   if (owns_data) names_[buffer->data.node()] = name + ".data";
   return names_[buffer.node()] = name;
 }
 
 std::string ScriptNames::of(const Var& var) {
   std::string& name = names_[var.node()];
-  if (name.empty()) name = name_for_good(var->name);
+  if (name.empty()) {
+    name = name_for_good(var->name);
+    free_variables.push_back(var);
+  }
   return name;
 }
 
@@ -92,6 +101,7 @@ std::string ScriptNames::of(const Buffer& buffer) {
   std::string& name = names_[buffer.node()];
   if (name.empty()) {
     name = name_for_good(buffer->name);
+    free_buffers.push_back(buffer);
     names_.emplace(buffer->data.node(), name + ".data");
   }
   return name;

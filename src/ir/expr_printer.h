@@ -34,11 +34,16 @@ class ScriptNames {
   std::string of(const Var& var);
   std::string of(const Buffer& buffer);
 
+  /// What `of` has met outside any definition, in order.
+  std::vector<Var> free_variables;
+  std::vector<Buffer> free_buffers;
+
  private:
   struct Given {
     std::string name;
     std::string stem;
     int suffix_before;
+    const void* node = nullptr;
   };
   std::string name_for_good(std::string_view hint);
 

@@ -44,7 +44,8 @@ bool has_constant_sizes(const Buffer& buffer) {
 }
 
 std::string type_of(const Var& var) {
-  if (!var.dtype().is_handle() || var->pointee.is_void()) return cat("T.", var.dtype());
+  if (!var.dtype().is_handle() || (var->pointee.is_void() && var->scope == Scope::global))
+    return cat("T.", var.dtype());
   return cat("T.handle(", quote(var->pointee.name()), ", ", quote(name_of(var->scope)), ")");
 }
 
@@ -87,18 +88,24 @@ class Printer {
     std::vector<std::string> matches;
     const std::string params = print_params(function, sizes, matches);
     line("@T.prim_func(", function.is_private ? "private=True, " : "", "s_tir=True)");
+    const size_t options_end = text_.size() - std::string_view(")\n").size();
     line("def ", name, "(", params, ")", function.return_type.is_void() ? "" : cat(" -> T.", function.return_type),
          ":");
     ++depth_;
     print_function_attrs(function, name);
     for (const Var& size : sizes) line(names().of(size), " = T.", size.dtype(), "()");
     for (const std::string& match : matches) line(match);
+    const size_t body_start = text_.size();
     if (const auto* root = function.body.as<Block>(); root && is_implicit_root(*root)) {
       line("# with T.sblock(\"root\"):");
       print_block_buffers(*root);
       print_items(root->body);
     } else {
       print_items(function.body);
+    }
+    if (!names().free_variables.empty() || !names().free_buffers.empty()) {
+      text_.insert(body_start, free_declarations());
+      text_.insert(options_end, ", check_well_formed=False");
     }
     --depth_;
   }
@@ -123,6 +130,24 @@ class Printer {
     ++depth_;
     print_items(body);
     --depth_;
+  }
+
+  /// The lines that declare what a function uses and does not define.
+  std::string free_declarations() {
+    const std::string indent(4 * depth_, ' ');
+    std::string buffers;
+    for (size_t at = 0; at < names().free_buffers.size(); ++at) {
+      const Buffer buffer = names().free_buffers[at];
+      const std::string name = names().of(buffer);
+      append(buffers, indent, name, " = T.Buffer(",
+             buffer_arguments(buffer, names().of(buffer->data) != name + ".data"), ")\n");
+    }
+    std::string variables;
+    for (const Var& var : std::vector(names().free_variables)) {
+      const std::string type = type_of(var);
+      append(variables, indent, names().of(var), " = ", type, type.ends_with(')') ? "\n" : "()\n");
+    }
+    return variables + buffers;
   }
 
   /// A tensor whose sizes need names is a handle, and is matched in the body.
@@ -325,7 +350,7 @@ class Printer {
 
   [[nodiscard]] bool can_remap(const BlockAxis& axis) const {
     const auto loop = loop_ranges_.find(axis.value.as_var());
-    return axis.axis_kind <= AxisKind::reduce && loop != loop_ranges_.end() &&
+    return axis.axis_kind <= AxisKind::reduce && axis.var.dtype() == axis.value.dtype() && loop != loop_ranges_.end() &&
            equal(loop->second.min, axis.domain.min) && equal(loop->second.extent, axis.domain.extent);
   }
 
@@ -338,7 +363,11 @@ class Printer {
         const std::string stop = exprs_.stop_of(axis.domain);
         const std::string domain =
             is_integer(axis.domain.min, 0) ? stop : cat("(", print(axis.domain.min), ", ", stop, ")");
-        const std::string value = print(axis.value);
+        std::string value = print(axis.value);
+        const DType extent = axis.domain.extent.dtype();
+        if (axis.var.dtype() != (axis.value.dtype().bits > extent.bits ? axis.value.dtype() : extent)) {
+          append(value, ", dtype=", quote(axis.var.dtype().name()));
+        }
         line(names().define(axis.var), " = T.axis.", axis_names[static_cast<size_t>(axis.axis_kind)], "(", domain, ", ",
              value, ")");
         continue;

@@ -5,6 +5,7 @@
 #include "arith/access_regions.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "ir/sharing.h"
 #include "script/limits.h"
 #include "support/error.h"
 
@@ -43,7 +44,12 @@ ir::Stmt FunctionBuilder::with_root(const ir::Stmt& body) {
 }
 
 void FunctionBuilder::emit(ir::Stmt stmt) {
+  if (!stmt) return;
   ++progress_;
+  stmt = ir::name_repeated_parts(stmt);
+  for (const ir::Stmt& item : ir::items_of(stmt)) {
+    ir::for_each_child(item, [](const ir::Expr& expr) { ir::check_expression_size(expr); }, {});
+  }
   frames_.back().items.push_back(std::move(stmt));
 }
 

@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/function.h"
 #include "ir/printer.h"
+#include "ir/sharing.h"
 #include "support/error.h"
 #include "support/numbers.h"
 
@@ -31,9 +32,9 @@ ir::Range range_of(const ir::Expr& index) {
 }
 
 Selection::Axis slice_of(const ir::Expr& size, const Objects& parts, const Span& span) {
-  ir::Expr stop = parts[1].is_none() ? size : to_size(parts[1], span);
-  ir::Expr start = parts[0].is_none() ? ir::constant(stop.dtype(), 0) : to_size(parts[0], span);
-  ir::promote(start, stop, span);
+  const ir::Expr stop = parts[1].is_none() ? size : to_size(parts[1], span);
+  ir::Expr start = parts[0].is_none() ? ir::integer(0) : to_size(parts[0], span);
+  if (!parts[0].expr() && start.dtype().bits < stop.dtype().bits) start = ir::cast(stop.dtype(), start);
   return {start, extent_between(start, stop), parts[2].is_none() ? ir::Expr() : to_size(parts[2], span)};
 }
 
@@ -119,6 +120,7 @@ ir::Expr to_expr(const Object& object, const Span& span) {
 ir::Expr to_size(const Object& object, const Span& span) {
   ir::Expr expr = try_expr(object, span);
   if (!expr || !expr.dtype().is_integer() || expr.dtype().is_vector()) refuse("an integer", object);
+  ir::check_expression_size(expr);
   return expr;
 }
 
@@ -203,7 +205,9 @@ DType to_dtype(const Object& object) {
 
 ir::Scope to_scope(const Object& object) {
   const std::string name = to_text(object);
-  return name.empty() ? ir::Scope::global : ir::parse_scope(name);
+  // TVM's tags for the memories of other devices, such as "global.vtcm", change no result.
+  if (name.empty() || name.starts_with("global.")) return ir::Scope::global;
+  return name.starts_with("local.") ? ir::Scope::local : ir::parse_scope(name);
 }
 
 Value to_value(const Object& object) {
@@ -229,6 +233,7 @@ Value to_value(const Object& object) {
   if (!expr) refuse("a number, a text, a list or a dict", object);
   if (const auto number = ir::as_integer(expr)) return expr.dtype().is_bool() ? Value(*number != 0) : Value(*number);
   if (const auto* real = expr.as<ir::FloatLiteral>()) return real->value;
+  ir::check_expression_size(expr);
   const auto* text = expr.as<ir::StringLiteral>();
   return text ? text->value : ir::to_script(expr);
 }
@@ -271,7 +276,7 @@ bool truthy(const Object& object) {
 
 ir::Expr extent_between(const ir::Expr& start, const ir::Expr& stop) {
   const auto* sum = stop.as<ir::Binary>();
-  if (sum && sum->op == ir::BinaryOp::add && ir::equal(sum->a, start)) return sum->b;
+  if (sum && sum->op == ir::BinaryOp::add && ir::equal(sum->a, ir::cast(stop.dtype(), start))) return sum->b;
   const ir::Expr difference = stop - start;
   return ir::is_integer(start, 0) || ir::as_integer(difference) ? difference : arith::Analyzer().simplify(difference);
 }

@@ -35,6 +35,7 @@ Interpreter::Definitions Interpreter::read_file(const Ref<Source>& source, const
   for (const char* name : {"T", "I", "tvm"}) {
     if (!find(name)) bind(name, Object::of(Package{name, guess_dialect(source->text())}));
   }
+  bind("__name__", make_text(source->name()));
   execute(tree->root);
   return definitions;
 }

@@ -23,6 +23,7 @@ std::optional<Object> buffer_member(const ir::Buffer& buffer, std::string_view n
   if (name == "elem_offset") return buffer->elem_offset;
   if (name == "dtype") return make_text(buffer->dtype.name());
   if (name == "name") return make_text(buffer->name);
+  if (name == "data_alignment") return Object::integer(buffer->alignment);
   if (name == "offset_factor") return Object::integer(buffer->offset_factor);
   return method("Buffer", name, Object::of(buffer));
 }
@@ -191,7 +192,7 @@ Object Interpreter::subscript(const Object& object, const Object& index, const S
 }
 
 Object Interpreter::sibling(const OpenModule& module, std::string_view name) {
-  std::vector<std::string> known;
+  std::vector<std::string_view> known;
   for (const Node& member : (*module.node)[2].children) {
     if (member.kind != Node::Kind::def) continue;
     const Def def(member);

@@ -190,6 +190,11 @@ std::optional<Object> apply_binary(Operator op, const Object& a, const Object& b
   if (as_foreign(a) && as_foreign(b)) return {};
   if (is_identity) return Object::boolean(a.same_as(b) == (op == Operator::is));
   if (op == Operator::logical_and || op == Operator::logical_or) return on_exprs(op, a, b, span);
+  if ((op == Operator::in || op == Operator::not_in) && is_value(a)) {
+    ir::Expr found = ir::boolean(false, span);
+    for (const Object& item : iterate(b)) found = ir::logical_or(found, combine(BinaryOp::eq, a, item, span));
+    return op == Operator::in ? found : ir::logical_not(found, span);
+  }
   if (a.is_number() && b.is_number()) return on_numbers(op, a, b);
   if ((op == Operator::eq || op == Operator::ne) && (a.is_none() || b.is_none())) {
     return Object::boolean(a.same_as(b) == (op == Operator::eq));

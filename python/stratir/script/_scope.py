@@ -30,7 +30,7 @@ class Scope:
         scope = cls(file, [*names, function.__globals__])
         scope._function = function
         if frames and is_class_body(frames[0]):
-            members = dict(frames[0].f_locals)
+            members = frames[0].f_locals
             scope.for_signature = [members, *scope.for_body]
             scope.for_body = [*scope.for_body, members]
             scope.class_name = frames[0].f_code.co_name

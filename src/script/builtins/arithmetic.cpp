@@ -33,7 +33,11 @@ constexpr std::pair<const char*, BinaryOp> operations[] = {
 
 Object operation(Call& call) {
   if (call["dtype"].is_number() || call["dtype"].expr()) throw Error(cat(call.name(), " takes exactly two operands"));
-  return combine(call.detail<BinaryOp>(), call["a"], call["b"], call.span);
+  const auto op = call.detail<BinaryOp>();
+  if (op == BinaryOp::mod && call.expr("a").dtype().is_float()) {
+    return ir::call(Intrinsic::fmod, {call.expr("a"), call.expr("b")}, call.span);
+  }
+  return combine(op, call["a"], call["b"], call.span);
 }
 
 /// The node as it is written, with nothing folded.
@@ -42,6 +46,7 @@ Object binary_node(Call& call) {
   ir::Expr a = call.expr("a");
   ir::Expr b = call.expr("b");
   ir::promote(a, b, call.span);
+  if (op == BinaryOp::mod && a.dtype().is_float()) return operation(call);
   const ir::Var stand_in("", a.dtype());
   (void)ir::binary(op, stand_in, stand_in, call.span);  // Refuses a type that the operator does not take.
   return ir::Expr(ir::Binary{op, std::move(a), std::move(b)}, call.span);

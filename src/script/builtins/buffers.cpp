@@ -12,6 +12,7 @@ namespace {
 
 ir::Expr size_of(const Call& call, const Object& size) {
   const auto* quoted = size.as<std::string>();
+  if (quoted && quoted->empty()) return ir::Var("size", dtypes::i32, call.span);
   return to_size(quoted ? call.interpreter.quoted_size(*quoted, call.span) : size, call.span);
 }
 
@@ -60,10 +61,14 @@ ir::Buffer handed_in(ir::BufferFields fields) {
 }
 
 Object buffer(Call& call) {
-  if (!call.has("data")) return Object::of(handed_in(described(call)));
-  const ir::Buffer view(described(call));
-  if (call.interpreter.in_body()) call.builder().declare_view_when_bound(view, call.span);
-  return Object::of(view);
+  const ir::Buffer made = call.has("data") ? ir::Buffer(described(call)) : handed_in(described(call));
+  if (!call.interpreter.in_body()) return Object::of(made);
+  if (call.has("data")) {
+    call.builder().declare_view_when_bound(made, call.span);
+  } else {
+    call.builder().announce(made->data);
+  }
+  return Object::of(made);
 }
 
 Object match_buffer(Call& call) {
@@ -94,7 +99,7 @@ Object block_buffer(Call& call) {
 Object declared_buffer(Call& call) {
   const ir::Buffer made(described(call, {.dtype = dtypes::f32, .scope = call.detail<ir::Scope>()}));
   if (call.has("data")) {
-    call.builder().declare_view_when_bound(made, call.span);
+    call.builder().declare_view(made, call.span);
   } else {
     call.builder().allocate(made, to_dict(call["annotations"]), call.span);
   }
@@ -242,6 +247,31 @@ Object access_ptr(Call& call) {
                       ir::floordiv(subject->elem_offset + offset, lanes), extent, mask, call.span);
 }
 
+/// The same elements in another shape, where one extent may be -1. With no shape given, the buffer is flattened.
+Object reshaped(Call& call) {
+  const ir::Buffer subject = subject_of(call);
+  if (!subject->strides.empty() && !call.rest.empty())
+    throw Error(cat("'", subject->name, "' has strides, so it cannot be reshaped"));
+  ir::Exprs shape;
+  for (const Object& extent : call.rest) shape.push_back(to_size(extent, call.span));
+  if (shape.empty()) shape.push_back(ir::flat_size(subject));
+  const auto open =
+      std::find_if(shape.begin(), shape.end(), [](const ir::Expr& extent) { return ir::is_integer(extent, -1); });
+  if (open != shape.end()) {
+    *open = ir::integer(1);
+    *open = ir::floordiv(ir::flat_size(subject), ir::product(shape));
+  }
+  const auto before = ir::as_integer(ir::flat_size(subject));
+  const auto after = ir::as_integer(ir::product(shape));
+  if (before && after && before != after)
+    throw Error(cat("'", subject->name, "' has ", *before, " elements, and this view has ", *after));
+  ir::BufferFields fields = *subject.with_shape(std::move(shape));
+  fields.name = call.interpreter.target_name(subject->name);
+  const ir::Buffer view(std::move(fields));
+  call.builder().declare_view_when_bound(view, call.span);
+  return Object::of(view);
+}
+
 Object offset_of(Call& call) {
   const ir::Buffer subject = subject_of(call);
   const ir::Expr element = ir::load(subject, call.exprs("indices"), call.span);
@@ -283,6 +313,8 @@ void add_buffers(Table& table) {
             [](Call& call) -> Object { return ir::address_of(subject_of(call), call.exprs("indices"), call.span); });
   table.add("T.tvm_access_ptr", "ptype data offset extent rw_mask dtype?", tvm_access_ptr);
   table.add("Buffer.access_ptr", "access_mask ptr_type? content_lanes? offset? extent?", access_ptr);
+  table.add("Buffer.view", "*", reshaped);
+  table.add("Buffer.get_flattened_buffer", "", reshaped);
   table.add("Buffer.offset_of", "indices", offset_of);
   table.add("Buffer.scope", "",
             [](Call& call) { return make_text(std::string(ir::name_of(subject_of(call)->scope))); });

@@ -161,6 +161,8 @@ void add_calls(Table& table) {
     table.add(cat("T.", name), "* dtype?",
               [](Call& call) -> Object { return kept(call, bare_name(call), call.dtype("dtype", dtypes::handle)); });
   }
+  table.add("T.call_ffi_kernel", "* launch_params? ret_ty?",
+            [](Call& call) -> Object { return kept(call, bare_name(call), call.dtype("ret_ty", dtypes::i32)); });
   table.add("T.isnullptr", "* dtype?",
             [](Call& call) -> Object { return kept(call, bare_name(call), dtypes::boolean); });
   table.add("T.tvm_struct_get", "arr index field dtype", struct_get);

@@ -103,7 +103,7 @@ Object attr(Call& call) {
   } else if ((key == "thread_extent" || key == "virtual_thread") && call.builder().is_thread(node.expr().as_var())) {
     call.builder().launch_thread(to_var(node), call.size("value"), call.span);
   } else {
-    open_attribute(call, node, std::move(key), call.expr("value"));
+    open_attribute(call, node, std::move(key), call.has("value") ? call.expr("value") : ir::Expr());
   }
   return {};
 }

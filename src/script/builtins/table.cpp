@@ -67,7 +67,7 @@ std::optional<Object> find_member(const Package& package, std::string_view name)
     if (alias.path == path) return Object::of(Package{std::string(alias.package), alias.dialect});
   }
   for (const std::string_view group : device_groups) {
-    if (path == group || (path.starts_with(cat(group, ".")) && !name.starts_with('_')))
+    if (path == group || (path.starts_with(cat(group, ".")) && !name.ends_with("__")))
       return Object::of(Package{path, package.dialect, true});
   }
   return {};
