@@ -194,7 +194,7 @@ class Planner {
   void name_threads(StagePlan& plan) const {
     for (const auto& [users, thread] : thread_axes_) {
       const ir::Var& ours = (*plan.launch)[static_cast<size_t>(thread)].var;
-      plan.thread_variables[users] = ours ? ours : ir::integer(0);
+      plan.thread_variables[users] = ours ? ir::Expr(ours) : ir::integer(0);
     }
   }
 

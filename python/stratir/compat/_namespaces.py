@@ -1,6 +1,6 @@
 """TVM's modules, in all eras, and the modules of this package that give each its names, in the order of search."""
 
-_TIR = ("_build:TIR", "_schedules", "_nodes:CLASSES", "_operators")
+_TIR = ("_build:TIR", "_nodes:CLASSES", "_operators", "_schedules")
 _PASSES = ("_passes", "_pass_infra")
 _TOPI = ("_topi:OPERATORS", "_topi_utils")
 

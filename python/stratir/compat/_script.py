@@ -12,15 +12,14 @@ ir_module = script.I.ir_module
 
 
 @functools.cache
-def language(dialect: str) -> Language:
+def language(dialect: str) -> Any:
     return {"tirx": script.T, "ir": script.I}.get(dialect) or Language(dialect)
 
 
-def from_source(program: Any, extra_vars: dict[str, Any] | None = None, check_well_formed: bool = True, **_: Any) -> Any:
-    """Text that imports no `T` has the older meanings if it uses a spelling that 0.27 dropped."""
-    is_old = isinstance(program, str) and any(f"T.{name}(" in program for name in ("block", "allocate", "LetStmt"))
-    names = {"T": language("tir" if is_old else "tirx"), "tir": language("tir"), "tirx": script.T}
-    return script.from_source(program, names | (extra_vars or {}), check_well_formed=check_well_formed)
+def from_source(
+    program: str, extra_vars: dict[str, Any] | None = None, check_well_formed: bool = True, s_tir: bool = False
+) -> Any:
+    return script.from_source(program, extra_vars, check_well_formed=check_well_formed)
 
 
 parse = from_source
