@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "ir/rewrite.h"
+#include "support/text.h"
 
 namespace stratir::memory {
 namespace {

@@ -8,6 +8,7 @@
 #include "memory/convergence.h"
 #include "memory/layouts.h"
 #include "memory/tenants.h"
+#include "support/text.h"
 #include "target/target.h"
 
 namespace stratir::memory {

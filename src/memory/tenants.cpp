@@ -37,7 +37,7 @@ Expr TenantRewriter::visit(const Expr& expr) {
   const auto moved = expr.as<Variable>() && expr.dtype().is_handle() ? moved_.find(expr.as_var()) : moved_.end();
   if (moved == moved_.end()) return descend(expr);
   const Buffer& view = current(moved->second);
-  return is_integer(view->elem_offset, 0) ? view->data
+  return is_integer(view->elem_offset, 0) ? Expr(view->data)
                                           : address_of(view, Exprs(view->shape.size(), integer(0)), expr.span());
 }
 
