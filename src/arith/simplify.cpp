@@ -2,20 +2,13 @@
 
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
+#include "ir/jumps.h"
 
 namespace stratir::arith {
 namespace {
 
 using ir::Expr;
 using ir::Stmt;
-
-/// Whether a `break` or a `continue` in `stmt` belongs to the loop around it.
-bool jumps_out(const Stmt& stmt) {
-  bool found = stmt.kind() == ir::StmtKind::jump;
-  if (stmt.as<ir::For>() || stmt.as<ir::While>()) return false;
-  ir::for_each_child(stmt, {}, [&](const Stmt& child) { found = found || jumps_out(child); });
-  return found;
-}
 
 bool is_everywhere(const Expr& predicate, int64_t value) {
   const auto* same = predicate.as<ir::Broadcast>();

@@ -17,7 +17,7 @@ struct DeviceKernel {
 struct SplitFunction {
   /// Has the parameters of the original. Each kernel has become an `Evaluate` of an `Intrinsic::launch` call, with
   /// the kernel's name, and each of its parameters' `var` as an argument. What stays around the launches: lets,
-  /// assertions, global temporaries, views, serial loops, branches, and a return. None of it touches a tensor.
+  /// assertions, temporaries, its own scalars, loops, branches, and a return. None of it touches a tensor.
   ir::Function host;
   /// In program order, named "<function>_kernel", "<function>_kernel_1" and so on.
   std::vector<DeviceKernel> kernels;
@@ -25,8 +25,8 @@ struct SplitFunction {
 
 /// Parts a function of the level *kernels* into host code and kernels.
 ///
-/// On a target without threads there is one kernel, with the function's `return_type`. The host keeps only the
-/// leading lets, assertions and global temporaries that touch no tensor, and returns the launch's value if it has one.
+/// On a target without threads there is one kernel, with the function's `return_type`. The host only allocates the
+/// outermost global temporaries, and returns the launch's value if it has one.
 [[nodiscard]] SplitFunction split_kernels(const ir::Function& function, const Target& target);
 
 }  // namespace stratir::lower

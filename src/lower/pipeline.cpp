@@ -1,0 +1,166 @@
+#include "lower/pipeline.h"
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "ir/function.h"
+#include "lower/bind_scalars.h"
+#include "lower/check_bounds.h"
+#include "lower/flatten.h"
+#include "lower/host_code.h"
+#include "lower/inline_calls.h"
+#include "lower/lower_allreduce.h"
+#include "lower/lower_reductions.h"
+#include "lower/ragged_edges.h"
+#include "lower/remove_blocks.h"
+#include "lower/resolve_views.h"
+#include "lower/unify_threads.h"
+#include "lower/unroll.h"
+#include "lower/vectorize.h"
+#include "lower/virtual_threads.h"
+#include "memory/limits.h"
+#include "memory/placement.h"
+#include "memory/plan.h"
+#include "memory/reuse.h"
+#include "memory/shrink.h"
+#include "memory/warp_buffers.h"
+#include "support/error.h"
+#include "target/target.h"
+
+namespace stratir::lower {
+namespace {
+
+using ir::Function;
+using ir::Level;
+
+/// What a pass is given. Only the passes after the level *loops* may read the target.
+struct Job {
+  const Function& function;
+  const ir::Module& module;
+  const Target* target;
+};
+
+enum Flags : unsigned {
+  always = 0,
+  optional = 1,  ///< The program is right without it.
+  gpu_only = 2,
+  cpu_only = 4,
+};
+
+struct Pass {
+  std::string_view name;
+  Function (*run)(const Job&);
+  unsigned flags = always;
+};
+
+template <Function (*pass)(const Function&)>
+Function plain(const Job& job) {
+  return pass(job.function);
+}
+
+template <Function (*pass)(const Function&, const Target&)>
+Function for_target(const Job& job) {
+  return pass(job.function, *job.target);
+}
+
+constexpr Pass to_loops[] = {
+    {"inline_calls", [](const Job& job) { return inline_calls(job.function, job.module); }},
+    {"bind_scalars", plain<bind_scalars>},
+    {"lower_reductions", plain<lower_reductions>},
+    {"remove_blocks", plain<remove_blocks>},
+    {"resolve_views", plain<resolve_views>},
+    {"apply_hints", plain<apply_hints>},
+    {"check_bounds", [](const Job& job) { return check_bounds(job.function), job.function; }, optional},
+    {"place_buffers", plain<memory::place_buffers>},
+    {"shrink_buffers", plain<memory::shrink_buffers>},
+    {"hoist_global_buffers", plain<memory::hoist_global_buffers>},
+    {"simplify", plain<arith::simplify>, optional},
+};
+
+constexpr Pass to_kernels[] = {
+    {"prepare_host_code", for_target<prepare_host_code>, gpu_only},
+    {"unify_threads", plain<unify_threads>},
+    {"interleave_virtual_threads", plain<interleave_virtual_threads>},
+    {"lower_allreduce", for_target<lower_allreduce>},
+    {"lower_warp_buffers", for_target<memory::lower_warp_buffers>},
+    {"threads_to_loops", plain<threads_to_loops>, cpu_only},
+    {"reuse_storage", [](const Job& job) { return memory::reuse_storage(job.function, *job.target); }, optional},
+    {"plan_shared_memory", for_target<memory::plan_shared_memory>},
+    {"size_vector_loops", for_target<size_vector_loops>, optional},
+    {"split_ragged_edges", plain<split_ragged_edges>, optional | cpu_only},
+    {"unroll_loops", for_target<unroll_loops>, optional},
+    {"hoist_conditions", plain<hoist_conditions>, optional | cpu_only},
+    {"flatten_buffers", plain<flatten_buffers>},
+    {"vectorize_loops", for_target<vectorize_loops>, optional},
+    {"check_limits", [](const Job& job) { return memory::check_limits(job.function, *job.target), job.function; }},
+};
+
+/// The passes for `target`, each with the level that it takes.
+std::vector<std::pair<const Pass*, Level>> passes_for(const Target* target) {
+  std::vector<std::pair<const Pass*, Level>> passes;
+  for (const Pass& pass : to_loops) passes.emplace_back(&pass, Level::blocks);
+  if (!target) return passes;
+  for (const Pass& pass : to_kernels) {
+    if ((pass.flags & (target->has_threads ? cpu_only : gpu_only)) == 0) passes.emplace_back(&pass, Level::loops);
+  }
+  return passes;
+}
+
+const Pass& find_pass(std::string_view name, const Target* target) {
+  for (const auto& [pass, level] : passes_for(target)) {
+    if (pass->name == name) return *pass;
+  }
+  throw Error(cat("there is no pass '", name, "' ", target ? cat("for ", target->name) : "without a target"))
+      .help(cat("the passes are ", join(pass_names(target))));
+}
+
+void check_options(const Options& options, const Target* target) {
+  if (!options.stop_after.empty()) find_pass(options.stop_after, target);
+  for (const std::string& name : options.disabled) {
+    // One list may serve builds for several targets.
+    const auto* later =
+        std::find_if(std::begin(to_kernels), std::end(to_kernels), [&](const Pass& pass) { return pass.name == name; });
+    const Pass& pass = later != std::end(to_kernels) ? *later : find_pass(name, target);
+    if ((pass.flags & optional) == 0) throw Error(cat("the pass '", name, "' cannot be left out"));
+  }
+}
+
+Function run(const Pass& pass, const Job& job) {
+  try {
+    return pass.run(job);
+  } catch (Error& error) {
+    error.locate(job.function.span);
+    throw;
+  }
+}
+
+}  // namespace
+
+Function lower(const Function& function, const ir::Module& module, const Target* target, const Options& options) {
+  check_options(options, target);
+  Function result = function;
+  for (const auto& [pass, level] : passes_for(target)) {
+    if (function.level <= level) {
+      const bool is_disabled =
+          std::find(options.disabled.begin(), options.disabled.end(), pass->name) != options.disabled.end();
+      if (!is_disabled) result = run(*pass, {result, module, target});
+      if (pass == std::end(to_loops) - 1) result.level = Level::loops;
+      if (pass == std::end(to_kernels) - 1) result.level = Level::kernels;
+      if (options.observer) options.observer(pass->name, result);
+    }
+    if (pass->name == options.stop_after) break;
+  }
+  return result;
+}
+
+Function run_pass(std::string_view name, const Function& function, const ir::Module& module, const Target* target) {
+  return run(find_pass(name, target), {function, module, target});
+}
+
+std::vector<std::string_view> pass_names(const Target* target) {
+  std::vector<std::string_view> names;
+  for (const auto& [pass, level] : passes_for(target)) names.push_back(pass->name);
+  return names;
+}
+
+}  // namespace stratir::lower
