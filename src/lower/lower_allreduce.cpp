@@ -1,6 +1,7 @@
 #include "lower/lower_allreduce.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "arith/analyzer.h"
@@ -73,7 +74,7 @@ class AllreduceWriter {
     const int64_t run = as_integer(at_.run.count).value_or(0);
     if (warp_ > 1 && run > 1 && (run % warp_ == 0 || (run < warp_ && is_power_of_two(run)))) {
       const int64_t width = std::min(run, warp_);
-      butterfly(width);
+      butterfly(width, width);
       through_shared(width);
     } else if (warp_ > 1 && run != 1 && is_integer(at_.apart.count, 1)) {
       across_ragged_warps();
@@ -130,13 +131,23 @@ class AllreduceWriter {
     return mask.as<IntLiteral>() ? mask : bind_values("mask", {mask}, steps_, span_).front();
   }
 
-  /// Each aligned set of `width` lanes ends with its total in all of them.
-  void butterfly(int64_t width) {
-    const Expr mask = mask_of(floordiv(at_.thread.index, width) * width, integer(width));
-    for (int64_t distance = 1; distance < width; distance *= 2) {
-      const Exprs others = shuffled(Intrinsic::shuffle_xor, mask, integer(distance), width);
+  /// Repeats the steps that `add_steps` gives, for the distances 1, 2, 4 and so on that are less than `width`.
+  void for_each_distance(int64_t width, FunctionRef<void(const Expr&)> add_steps) {
+    const Var step("step");
+    Stmts before = std::exchange(steps_, {});
+    add_steps(binary(BinaryOp::shift_left, integer(1), step));
+    const Expr count = integer(std::bit_width(static_cast<uint64_t>(width - 1)));
+    before.push_back(loop(step, count, sequence(std::move(steps_)), LoopKind::unrolled, span_));
+    steps_ = std::move(before);
+  }
+
+  /// Each aligned set of `width` lanes ends with its total in all of them. Aligned sets of `together` lanes run it.
+  void butterfly(int64_t width, int64_t together) {
+    const Expr mask = mask_of(floordiv(at_.thread.index, together) * together, integer(together));
+    for_each_distance(width, [&](const Expr& distance) {
+      const Exprs others = shuffled(Intrinsic::shuffle_xor, mask, distance, width);
       steps_.push_back(absorb(others));
-    }
+    });
     // Each lane has met the values in another order. Where that may break a tie, the first lane decides.
     const bool is_last_step = !scratch_.empty() || (is_integer(at_.apart.count, 1) && is_integer(at_.run.count, width));
     if (is_last_step && !is_plain(reduce_.reducer)) take_from_first_lane(mask, width);
@@ -154,10 +165,10 @@ class AllreduceWriter {
     const Expr first = named("first", max(start, warp * warp_)),
                end = named("end", min(start + run, (warp + 1) * warp_));
     const Expr mask = mask_of(first, end - first);
-    for (int64_t distance = 1; distance < std::min(warp_, most(run)); distance *= 2) {
+    for_each_distance(std::min(warp_, most(run)), [&](const Expr& distance) {
       const Exprs others = shuffled(Intrinsic::shuffle, mask, floormod(min(thread + distance, end - 1), warp_), warp_);
       steps_.push_back(guard(lt(thread + distance, end), absorb(others), span_));
-    }
+    });
     if (is_integer(at_.group.count, 1) && most(run) <= warp_) return take_from_first_lane(mask, warp_);
     // Each piece starts a warp or a row, so their sum tells the pieces apart.
     declare_scratch(integer(ceil_div(most(at_.thread.count), warp_) + most(at_.group.count) - 1));
@@ -198,7 +209,7 @@ class AllreduceWriter {
     const int64_t parts = as_integer(count).value_or(0);
     if (parts < min_parts_to_shuffle || parts > width || !is_power_of_two(parts)) return gather(count, slot, true);
     steps_.push_back(assign(own_, scratch_at(slot(floormod(at_.run.index, parts))), span_));
-    butterfly(parts);
+    butterfly(parts, width);
   }
 
   /// Combines `count` slots. The thread already holds the value of the first, unless it must `reload` it.
