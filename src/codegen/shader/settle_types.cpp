@@ -88,8 +88,12 @@ class TypeSettler final : public Binder {
       count = bits > storage.cell_bits ? count * (bits / storage.cell_bits)
                                        : ceildiv(count, integer(storage.cell_bits / bits));
     }
-    storage.array = Buffer(
-        BufferFields{.name = root->name, .dtype = element, .shape = {count}, .scope = root->scope, .span = root->span});
+    storage.array = Buffer(BufferFields{.name = root->name,
+                                        .dtype = element,
+                                        .shape = {count},
+                                        .scope = root->scope,
+                                        .elem_offset = integer(0),
+                                        .span = root->span});
     return storage;
   }
 
