@@ -84,6 +84,7 @@ class Planner {
     plan.region = is_result ? whole_tensor(plan.definition) : needed_region(plan, analyzer_);
     add_missing_threads(plan);
     add_own_loops(plan);
+    check_threads_meet(plan);
     plan_of_[&stage] = &plan;
     for (const Tensor& input : inputs_of(plan.definition)) {
       std::vector<const StagePlan*>& readers = readers_[&graph_.stage_of(input.op)];
@@ -188,6 +189,20 @@ class Planner {
                             [](const Loop& loop) { return !loop.reduces() || loop.is_hardware(); });
     }
     resolve_extents(plan);
+  }
+
+  /// Threads can work together only inside loops that they all run equally often.
+  static void check_threads_meet(const StagePlan& plan) {
+    for (size_t i = 0; i < plan.depth; ++i) {
+      for (const Loop& thread : plan.loops) {
+        if (thread.kind != ir::LoopKind::thread || ir::is_block_axis(thread.thread)) continue;
+        if (!plan.is_shared_by(thread) && !plan.reduces_across_threads()) continue;
+        if (!ir::uses(plan.loops[i].extent, thread.var)) continue;
+        refuse(cat("threads compute '", plan.definition.name, "' together inside '", plan.loops[i].var->name,
+                   "', whose extent differs between them"),
+               "compute it at an outer loop, or in the scope \"local\"", plan.stage->attach_span);
+      }
+    }
   }
 
   /// Lets a store predicate or an element name the variable of a thread axis.
