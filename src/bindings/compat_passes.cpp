@@ -2,7 +2,6 @@
 #include "bindings/devices.h"
 #include "driver/build.h"
 #include "lower/split_kernels.h"
-#include "memory/reuse.h"
 
 /// The steps of lowering that `stratir.compat` offers under TVM's names, beyond those of `stratir.passes`.
 namespace stratir::bindings {
@@ -25,11 +24,8 @@ ir::Module run_pipeline(const ir::Module& program, nb::handle given_target, nb::
 }
 
 ir::Function run_pass(nb::handle pass, const ir::Function& function, const ir::Module& program, nb::handle given_target) {
-  const std::string name = to_text(pass);
   const Target target = to_target(given_target);
-  // TVM shares even the buffers that a build would leave in registers.
-  if (name == "reuse_all_storage") return memory::reuse_storage(function, target, 0);
-  return lower::run_pass(name, function, program, &target);
+  return lower::run_pass(to_text(pass), function, program, &target);
 }
 
 nb::list split_kernels(const ir::Function& function, nb::handle target) {

@@ -15,9 +15,10 @@ __version__ = "0.27.0"
 
 # For each pass that a program is right without: TVM's name, the option that also turns it off, and our name.
 _OPTIONAL_PASSES = (
-    ("VectorizeLoop", "disable_vectorize", "vectorize"),
+    ("VectorizeLoop", "disable_vectorize", "vectorize_loops"),
     ("StorageRewrite", "disable_storage_rewrite", "reuse_storage"),
-    ("UnrollLoop", "", "unroll"),
+    ("UnrollLoop", "", "unroll_loops"),
+    ("Simplify", "", "simplify"),
 )
 
 

@@ -1,7 +1,7 @@
 """TVM's modules, in all eras, and the modules of this package that give each its names, in the order of search."""
 
 _TIR = ("_build:TIR", "_nodes:CLASSES", "_operators", "_schedules")
-_PASSES = ("_passes", "_pass_infra")
+_PASSES = ("_passes:PASSES", "_pass_infra")
 _TOPI = ("_topi:OPERATORS", "_topi_utils")
 
 

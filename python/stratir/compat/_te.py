@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stratir import te
-from stratir._core import IRModule, PrimFunc
+from stratir._core import IRModule, _make
 from stratir.compat._build import as_module
 from stratir.script import T
 from stratir.te import _operations, _reductions, _tensor
@@ -76,7 +76,9 @@ class _UnboundBody:
         return repr(self.schedule._lower(tensors).body)
 
 
-def SchedulePostProcToPrimFunc(args: list[Any], body: _UnboundBody, binds: Any = None) -> PrimFunc:
+def SchedulePostProcToPrimFunc(args: list[Any], body: Any, binds: Any = None) -> Any:
+    if not isinstance(body, _UnboundBody):
+        return _make("Function", params=args, body=body)
     return body.schedule._lower(args, binds).with_attr("global_symbol", None)
 
 

@@ -1,5 +1,6 @@
 """From tensors to a function: as it stands, or under a classic schedule."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,7 +22,8 @@ def _node(subject: Any) -> _Operation:
 
 def plain_scope(scope: str) -> str:
     """TVM lets a scope carry a tag, as in "local.L0A", which means nothing on these targets."""
-    return scope.split(".")[0] if isinstance(scope, str) and scope.startswith(("local.", "global.")) else scope
+    tagged = re.match(r"(local|global)[._:]", scope) if isinstance(scope, str) else None
+    return tagged[1] if tagged else scope
 
 
 class Stage:
