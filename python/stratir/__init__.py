@@ -4,7 +4,9 @@ from stratir._build import build, lower
 from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
 from stratir._devices import device, devices, empty, from_dlpack, tensor
 from stratir._errors import CheckError, Error, ScheduleError
+from stratir._schedule import Schedule
 from stratir._sim import check
+from stratir._trace import Trace
 
 __version__ = "0.1.0"
 
@@ -15,9 +17,11 @@ __all__ = [
     "IRModule",
     "Module",
     "PrimFunc",
+    "Schedule",
     "ScheduleError",
     "Target",
     "Tensor",
+    "Trace",
     "build",
     "check",
     "device",

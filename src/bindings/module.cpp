@@ -17,4 +17,5 @@ NB_MODULE(_core, module) {
   bind_ir_walks(module);
   bind_te(module);
   bind_compat_passes(module);
+  bind_schedule(module);
 }

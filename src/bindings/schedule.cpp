@@ -1,0 +1,114 @@
+#include "schedule/schedule.h"
+
+#include "bindings/convert.h"
+#include "ir/build.h"
+#include "support/error.h"
+
+namespace stratir::bindings {
+namespace {
+
+using schedule::Argument;
+using schedule::Arguments;
+using schedule::Schedule;
+
+struct Trace {
+  schedule::Trace instructions;
+};
+
+Argument to_argument(nb::handle object, int depth = 0);
+
+Arguments to_arguments(nb::handle items, int depth) {
+  if (depth > 32) throw Error("an argument of a schedule is nested too deeply");
+  Arguments arguments;
+  for (const nb::handle item : items) arguments.push_back(to_argument(item, depth + 1));
+  return arguments;
+}
+
+Argument to_argument(nb::handle object, int depth) {
+  if (object.is_none() || nb::isinstance<nb::str>(object) || nb::isinstance<nb::int_>(object) ||
+      nb::isinstance<nb::float_>(object) || nb::isinstance<nb::dict>(object)) {
+    return to_value(object);
+  }
+  if (is_sequence(object)) return to_arguments(object, depth);
+  if (nb::isinstance<ir::Buffer>(object)) return to_buffer(object)->data;
+  if (const ir::Expr expr = try_expr(object)) {
+    if (const auto* text = expr.as<ir::StringLiteral>()) return Value(text->value);
+    return expr;
+  }
+  if (!nb::hasattr(object, "final_indices")) return to_value(object);
+  std::vector<ir::Var> params;
+  for (const nb::handle param : object.attr("initial_indices")) params.push_back(to_var(param));
+  return {std::move(params), to_arguments(object.attr("final_indices"), depth)};
+}
+
+nb::object decision_of(const Argument& argument) {
+  if (argument.kind != Argument::Kind::list) return argument.expr ? to_python(argument.expr) : to_python(argument.data);
+  nb::list items;
+  for (const Argument& item : argument.items) items.append(decision_of(item));
+  return items;
+}
+
+nb::list describe_instructions(const Trace& trace) {
+  nb::list rows;
+  for (const schedule::Instruction& one : trace.instructions) {
+    rows.append(nb::make_tuple(to_str(one.name), to_str(to_python(one)),
+                               one.has_decision() ? decision_of(one.arguments.back()) : nb::none()));
+  }
+  return rows;
+}
+
+Trace with_decision(Trace trace, size_t index, nb::handle decision) {
+  if (index >= trace.instructions.size() || !trace.instructions[index].has_decision()) {
+    throw Error(cat("instruction ", index, " of the trace is no sample_ call")).of_kind(Error::Kind::schedule);
+  }
+  trace.instructions[index].arguments.back() = to_argument(decision);
+  return trace;
+}
+
+nb::list apply(Schedule& self, nb::handle name, nb::handle arguments) {
+  const schedule::Handles results = self.apply(to_text(name), to_arguments(arguments, 0));
+  return to_python(ir::Exprs(results.begin(), results.end()));
+}
+
+}  // namespace
+
+void bind_schedule(nb::module_& module) {
+  nb::class_<Trace>(module, "Trace")
+      .def_static(
+          "from_json", [](nb::handle json) { return Trace{schedule::trace_from_json(to_value(json))}; },
+          nb::arg().none())
+      .def("to_json", [](const Trace& self) { return to_python(schedule::to_json(self.instructions)); })
+      .def("describe", describe_instructions)
+      .def("with_decision", with_decision, nb::arg(), nb::arg().none());
+
+  nb::class_<Schedule>(module, "Schedule")
+      .def(nb::init<const ir::Module&>())
+      .def("copy", [](const Schedule& self) { return self; })
+      .def("apply", apply)
+      .def("replay", [](Schedule& self, const Trace& trace) { self.replay(trace.instructions); })
+      .def("seed", &Schedule::seed)
+      .def("fork_seed", &Schedule::fork_seed)
+      .def("module", &Schedule::module)
+      .def("trace", [](const Schedule& self) { return Trace{self.trace()}; })
+      .def("working_on", [](const Schedule& self) { return to_str(self.working_on()); })
+      .def("statement",
+           [](Schedule& self, nb::handle handle) { return to_python(self.statement(to_argument(handle))); })
+      .def("parent", [](Schedule& self, nb::handle handle) { return to_python(self.parent(to_argument(handle))); })
+      .def(
+          "value", [](Schedule& self, nb::handle expr) { return self.value(to_argument(expr)); }, nb::arg().none())
+      .def(
+          "axis_count",
+          [](Schedule& self, nb::handle block) {
+            const ir::Stmt stmt = self.statement(to_argument(block));
+            return stmt.as<ir::Block>() ? stmt.get<ir::Block>().axes.size() : 0;
+          },
+          nb::arg().none())
+      .def(
+          "buffer",
+          [](Schedule& self, nb::handle block, nb::handle which) {
+            return to_python(self.buffer(to_argument(block), to_argument(which)));
+          },
+          nb::arg().none(), nb::arg().none());
+}
+
+}  // namespace stratir::bindings

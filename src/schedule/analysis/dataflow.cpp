@@ -1,0 +1,192 @@
+#include "schedule/analysis/dataflow.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/build.h"
+#include "schedule/analysis/regions.h"
+#include "schedule/refusal.h"
+
+namespace stratir::schedule {
+namespace {
+
+using namespace ir;
+
+bool writes_what_it_touches(const Site& writer, const Site& other) {
+  return std::any_of(writer.writes().begin(), writer.writes().end(), [&](const Region& write) {
+    return find_region(other.reads(), write.buffer) || find_region(other.writes(), write.buffer);
+  });
+}
+
+void require_only_writer(const Site& block) {
+  for (const Region& write : block.writes()) {
+    for (const Site* other : writers_of(block.scope(), write.buffer)) {
+      if (other != &block) refuse(*other, cat(*other, " writes '", write.buffer->name, "' as well as ", block));
+    }
+  }
+}
+
+bool is_covered(const Tree& tree, const Site& leaf, const Region& read, const Sites& writers) {
+  Exprs point, conditions;
+  for (const Expr& size : read.buffer->shape) point.push_back(Var("index", size.dtype()));
+  bool has_writer = false;
+  for (const Site* writer : writers) {
+    if (writer->order >= leaf.order) break;
+    has_writer = true;
+    const Site& top = writer->common_ancestor(leaf);
+    Facts facts(tree, top);
+    for (const Region& write : writer->writes()) {
+      const auto written =
+          write.buffer == read.buffer ? Trip{tree, top, facts, true}.exactly(*writer, write) : std::nullopt;
+      if (!written) continue;
+      if (written->is_whole(read.buffer, facts)) return true;
+      conditions.push_back(logical_not(logical_and(written->condition, is_inside(point, written->box))));
+    }
+  }
+  if (!has_writer) return true;
+  Facts facts(tree, *leaf.parent);
+  const Box whole = box_of(read.buffer);
+  for (size_t axis = 0; axis < point.size(); ++axis) facts.bind(point[axis].as_var(), whole[axis]);
+  conditions.push_back(is_inside(point, substitute(read.ranges, bindings_of(leaf))));
+  if (predicate_of(leaf)) conditions.push_back(predicate_of(leaf));
+  return !facts.may_hold(conditions);
+}
+
+std::unordered_map<Var, Sites> writers_by_memory(const Sites& leaves) {
+  std::unordered_map<Var, Sites> writers;
+  for (const Site* leaf : leaves) {
+    for (const Region& write : leaf->writes()) writers[write.buffer->data].push_back(leaf);
+  }
+  return writers;
+}
+
+}  // namespace
+
+const Region* find_region(const std::vector<Region>& regions, const Buffer& buffer) {
+  for (const Region& region : regions) {
+    if (region.buffer->data == buffer->data) return &region;
+  }
+  return nullptr;
+}
+
+Sites writers_of(const Site& within, const Buffer& buffer) {
+  Sites leaves = within.leaves();
+  std::erase_if(leaves, [&](const Site* leaf) { return !find_region(leaf->writes(), buffer); });
+  return leaves;
+}
+
+Sites readers_of(const Site& within, const Buffer& buffer) {
+  Sites leaves = within.leaves();
+  std::erase_if(leaves, [&](const Site* leaf) { return !find_region(leaf->reads(), buffer); });
+  return leaves;
+}
+
+Sites producers_of(const Site& leaf) {
+  Sites leaves = leaf.parent ? leaf.scope().leaves() : Sites();
+  std::erase_if(leaves,
+                [&](const Site* other) { return other->order >= leaf.order || !writes_what_it_touches(*other, leaf); });
+  return leaves;
+}
+
+Sites consumers_of(const Site& leaf) {
+  Sites leaves = leaf.parent ? leaf.scope().leaves() : Sites();
+  std::erase_if(leaves,
+                [&](const Site* other) { return other->order <= leaf.order || !writes_what_it_touches(leaf, *other); });
+  return leaves;
+}
+
+bool allocates(const Site& block, const Buffer& buffer) {
+  const auto& buffers = block.block()->buffers;
+  return std::find(buffers.begin(), buffers.end(), buffer) != buffers.end();
+}
+
+bool is_output(const Site& leaf) {
+  return std::any_of(leaf.writes().begin(), leaf.writes().end(),
+                     [&](const Region& write) { return !allocates(leaf.scope(), write.buffer); });
+}
+
+bool has_axis(const Block& block, AxisKind kind) {
+  return std::any_of(block.axes.begin(), block.axes.end(),
+                     [&](const BlockAxis& axis) { return axis.axis_kind == kind; });
+}
+
+bool is_elementwise(const Site& leaf) {
+  const Block* block = leaf.block();
+  return block && !has_axis(*block, AxisKind::reduce) && !has_axis(*block, AxisKind::scan) &&
+         !has_axis(*block, AxisKind::opaque) &&
+         std::none_of(leaf.writes().begin(), leaf.writes().end(),
+                      [&](const Region& write) { return find_region(leaf.reads(), write.buffer); });
+}
+
+bool is_accumulation(const Site& leaf) {
+  const Block* block = leaf.block();
+  if (!block || has_axis(*block, AxisKind::scan) || has_axis(*block, AxisKind::opaque)) return false;
+  if (!block->init && !has_axis(*block, AxisKind::reduce)) return false;
+  const Iterators reduced = iterators_of(*block, AxisKind::reduce);
+  const auto is_reduced = [&](const Range& range) {
+    return uses_any(range.min, reduced) || uses_any(range.extent, reduced);
+  };
+  return std::none_of(leaf.writes().begin(), leaf.writes().end(), [&](const Region& write) {
+    return std::any_of(write.ranges.begin(), write.ranges.end(), is_reduced);
+  });
+}
+
+void require_complete(const Site& block) {
+  for (const BlockAxis& axis : block.block()->axes) {
+    if (axis.axis_kind != AxisKind::spatial)
+      refuse(block, cat("the axis '", axis.var->name, "' of ", block, " is not spatial"));
+  }
+  if (!is_elementwise(block)) refuse(block, cat(block, " reads a buffer that it writes"));
+  require_only_writer(block);
+}
+
+void require_reduction(const Site& block) {
+  if (!block.block()->init) refuse(block, cat(block, " is no reduction, since it has no init"));
+  if (!is_accumulation(block)) {
+    refuse(block,
+           cat(block, " is no reduction: its axes must be spatial or reduce, and only the first may index its result"));
+  }
+  require_only_writer(block);
+}
+
+void require_complete_or_reduction(const Site& block) {
+  block.block()->init ? require_reduction(block) : require_complete(block);
+}
+
+void require_unguarded(const Site& block) {
+  if (block.guarded) refuse(block, cat(block, " stands under a condition"), "write the condition with T.where");
+}
+
+bool is_covered(const Tree& tree, const Site& leaf, const Region& read) {
+  return is_covered(tree, leaf, read, writers_of(leaf.scope(), read.buffer));
+}
+
+std::optional<Read> find_uncovered_read(const Tree& tree, const Site& scope) {
+  const Sites leaves = scope.leaves();
+  auto writers = writers_by_memory(leaves);
+  for (const Site* leaf : leaves) {
+    for (const Region& read : leaf->reads()) {
+      if (!is_covered(tree, *leaf, read, writers[read.buffer->data])) return Read{leaf, read.buffer};
+    }
+  }
+  return std::nullopt;
+}
+
+void require_pipeline(Program& program, const Site& scope) {
+  const Sites leaves = scope.leaves();
+  auto writers = writers_by_memory(leaves);
+  for (const Site* leaf : leaves) {
+    for (const Region& read : leaf->reads()) {
+      const Sites& all = writers[read.buffer->data];
+      if (all.empty() || all.back()->order <= leaf->order) continue;
+      refuse(*all.back(), cat(*all.back(), " overwrites '", read.buffer->name, "' after ", *leaf, " has read it"));
+    }
+  }
+  if (program.was_covered(scope)) return;
+  if (const auto read = find_uncovered_read(program.tree(), scope)) {
+    refuse(*read->leaf,
+           cat(*read->leaf, " may read a part of '", read->buffer->name, "' that is not written for it just before"));
+  }
+}
+
+}  // namespace stratir::schedule

@@ -1,0 +1,45 @@
+#pragma once
+#include <optional>
+#include <string>
+
+#include "schedule/program.h"
+
+namespace stratir::schedule {
+
+/// The first of `regions` that shares the memory of `buffer`, or null.
+[[nodiscard]] const ir::Region* find_region(const std::vector<ir::Region>& regions, const ir::Buffer& buffer);
+/// The leaves of a scope or a loop that do so, in program order.
+[[nodiscard]] Sites writers_of(const Site& within, const ir::Buffer& buffer);
+[[nodiscard]] Sites readers_of(const Site& within, const ir::Buffer& buffer);
+/// The earlier leaves of its scope that write what a leaf reads or writes, and the later ones that read or write
+/// what it writes.
+[[nodiscard]] Sites producers_of(const Site& leaf);
+[[nodiscard]] Sites consumers_of(const Site& leaf);
+
+[[nodiscard]] bool allocates(const Site& block, const ir::Buffer& buffer);
+/// Whether a leaf writes a buffer that outlives its scope.
+[[nodiscard]] bool is_output(const Site& leaf);
+[[nodiscard]] bool has_axis(const ir::Block& block, ir::AxisKind kind);
+/// Whether its axes are all spatial, and it reads nothing that it writes.
+[[nodiscard]] bool is_elementwise(const Site& leaf);
+/// Whether its axes are spatial or reduce, and the latter do not index what it writes. It need not have an init.
+[[nodiscard]] bool is_accumulation(const Site& leaf);
+
+/// These refuse a block that is not so. It must also be the only writer of its buffers in its scope.
+void require_complete(const Site& block);
+void require_reduction(const Site& block);
+void require_complete_or_reduction(const Site& block);
+/// Refuses a block that stands under a condition.
+void require_unguarded(const Site& block);
+
+/// Whether the earlier writers of `read`, if any, give all of it within the loops that they share with `leaf`.
+[[nodiscard]] bool is_covered(const Tree& tree, const Site& leaf, const ir::Region& read);
+struct Read {
+  const Site* leaf;
+  ir::Buffer buffer;
+};
+[[nodiscard]] std::optional<Read> find_uncovered_read(const Tree& tree, const Site& scope);
+/// Refuses a scope in which a read is not covered, or a leaf overwrites what an earlier one reads.
+void require_pipeline(Program& program, const Site& scope);
+
+}  // namespace stratir::schedule

@@ -1,0 +1,269 @@
+#include <algorithm>
+
+#include "schedule/analysis/dataflow.h"
+#include "schedule/analysis/iter_map.h"
+#include "schedule/primitives/building.h"
+
+namespace stratir::schedule {
+namespace {
+
+using namespace ir;
+
+/// Finds values of a block's axes that include all for which it touches some boxes.
+class DomainSolver {
+ public:
+  DomainSolver(const Block& block, Facts& facts) : axes_(iterators_of(block)), facts_(facts), domain_(axes_.size()) {}
+
+  void add(const Box& touched, const Box& wanted) {
+    Box found(axes_.size());
+    if (!solve_by_inverse(touched, wanted, found)) {
+      for (size_t axis = 0; axis < touched.size(); ++axis) {
+        const Range& range = wanted[axis];
+        solve(touched[axis].min, range.min - (touched[axis].extent - 1), range.min + range.extent - 1, found);
+      }
+    }
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const Range& range = found[i].min ? found[i] : axes_[i].range;
+      domain_[i] = domain_[i].min ? hull(domain_[i], range, facts_) : range;
+    }
+  }
+
+  [[nodiscard]] Range domain(size_t axis) const { return domain_[axis].min ? domain_[axis] : axes_[axis].range; }
+
+ private:
+  bool solve_by_inverse(const Box& touched, const Box& wanted, Box& found) {
+    const auto is_plain = [](const Range& range) { return range.min.as<Variable>() || range.min.as<IntLiteral>(); };
+    if (!is_point(touched) || std::all_of(touched.begin(), touched.end(), is_plain)) return false;
+    const auto map = IterMap::detect(first_corner(touched), axes_, {}, facts_);
+    if (!map) return false;
+    const Iterators offsets = make_iterators("offset", extents_of(wanted));
+    const Facts::Scope scope(facts_);
+    facts_.bind(offsets);
+    Exprs point = first_corner(wanted);
+    for (size_t axis = 0; axis < point.size(); ++axis) point[axis] = point[axis] + offsets[axis].var;
+    const Substitution inverse = map->inverse(point);
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const auto value = inverse.find(axes_[i].var);
+      if (value != inverse.end()) found[i] = relax(box_of({facts_.tidy(value->second)})[0], offsets, facts_);
+    }
+    return map->is_injective();
+  }
+
+  /// Narrows the axes of `index`, which lies from `first` to `last`.
+  void solve(const Expr& index, const Expr& first, const Expr& last, Box& found) {
+    if (uses_any(first, axes_) || index.reads_memory()) return;
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      if (!axes_[i].var.same_as(index)) continue;
+      const Expr begin = facts_.tidy(first);
+      if (!found[i].min) found[i] = {begin, facts_.tidy(facts_.tidy(last) + 1 - begin)};
+      return;
+    }
+    const auto* node = index.as<Binary>();
+    if (!node || uses_any(node->a, axes_) == uses_any(node->b, axes_)) return;
+    const bool is_left = uses_any(node->a, axes_);
+    const Expr& part = is_left ? node->a : node->b;
+    const Expr& other = is_left ? node->b : node->a;
+    if (node->op == BinaryOp::add) return solve(part, first - other, last - other, found);
+    if (node->op == BinaryOp::sub) {
+      return is_left ? solve(part, first + other, last + other, found)
+                     : solve(part, other - last, other - first, found);
+    }
+    if (!facts_.at_most(integer(1), other)) return;
+    if (node->op == BinaryOp::mul) return solve(part, floordiv(first + other - 1, other), floordiv(last, other), found);
+    if (node->op == BinaryOp::floor_div && is_left) solve(part, first * other, last * other + other - 1, found);
+  }
+
+  Iterators axes_;
+  Facts& facts_;
+  Box domain_;
+};
+
+/// Takes a block out of its loops, and gives it new ones within another.
+class Move {
+ public:
+  Move(Program& program, const Site& block, const Site& loop)
+      : program_(program), block_(block), loop_(loop), facts_(program.tree(), loop), solver_(*block.block(), facts_) {
+    if (&loop.scope() != &block.scope())
+      refuse(loop, cat(loop, " is in ", loop.scope(), ", and ", block, " in ", block.scope()));
+    if (loop.holds(block)) refuse(loop, cat(block, " is inside ", loop, " already"));
+    require_pipeline(program, block.scope());
+    require_complete_or_reduction(block);
+    require_unguarded(block);
+    for (const BlockAxis& axis : block.block()->axes) bounds_.push_back(axis.domain);
+  }
+
+  /// Gives the block all that its consumers read in one trip.
+  void serve_consumers() {
+    if (is_output(block_))
+      refuse(block_, cat(block_, " writes a result of ", block_.scope()), "use reverse_compute_at");
+    const Sites consumers = require_within(consumers_of(block_), "reads its result");
+    const Trip trip{program_.tree(), loop_, facts_, true};
+    for (const Region& write : block_.writes()) {
+      std::optional<Box> wanted;
+      for (const Site* consumer : consumers) {
+        for (const Region& read : consumer->reads()) {
+          if (read.buffer->data != write.buffer->data) continue;
+          const Box box = read.buffer == write.buffer ? trip.upper_bound(*consumer, read) : box_of(write.buffer);
+          if (!wanted) wanted = box;
+          for (size_t axis = 0; axis < box.size(); ++axis) (*wanted)[axis] = hull((*wanted)[axis], box[axis], facts_);
+        }
+      }
+      if (wanted) solver_.add(write.ranges, *wanted);
+    }
+    // A predicate that is more than a guard may be what keeps the block's own reads in bounds.
+    if (block_.block()->predicate) keep_instances();
+  }
+
+  /// Runs the block on all that its producers write in one trip.
+  void follow_producers() {
+    const Sites producers = require_within(producers_of(block_), "writes its input");
+    const Trip trip{program_.tree(), loop_, facts_};
+    for (const Site* producer : producers) {
+      for (const Region& read : block_.reads()) {
+        const Region* write = find_region(producer->writes(), read.buffer);
+        if (!write) continue;
+        const auto written = write->buffer == read.buffer ? trip.exactly(*producer, *write) : std::nullopt;
+        if (!written) {
+          refuse(*producer, cat("what ", *producer, " writes of '", read.buffer->name, "' in one trip of ", loop_,
+                                " is not known to be a box"));
+        }
+        solver_.add(read.ranges, written->box);
+        if (!equal(predicate_, written->condition)) predicate_ = logical_and(predicate_, written->condition);
+      }
+    }
+    if (!keep_instances())
+      refuse(block_, cat("the values of the axes for which ", block_, " runs are not known to be a box"));
+  }
+
+  void finish(bool keep_unit_loops, int64_t index) {
+    const size_t slot = choose_slot(index);
+    Block block = *block_.block();
+    block.predicate = predicate_;
+    Iterators loops;
+    for (size_t i = 0; i < block.axes.size(); ++i) {
+      const Range range = clip(solver_.domain(i), bounds_[i], facts_);
+      Expr value = range.min;
+      if (keep_unit_loops || !is_integer(range.extent, 1)) {
+        loops.push_back(
+            make_iterator(cat("ax", loops.size()), from_zero(cast(block.axes[i].var.dtype(), range.extent))));
+        facts_.bind(loops.back().var, loops.back().range);
+        value = value + loops.back().var;
+      }
+      block.axes[i].value = cast(block.axes[i].var.dtype(), value);
+      if (!facts_.same(range, bounds_[i]))
+        block.predicate = logical_and(block.predicate, facts_.unless_proven_within(value, bounds_[i]));
+    }
+    program_.insert(loop_, slot, nest(loops, Stmt(std::move(block), block_.stmt.span())));
+    program_.remove(block_);
+  }
+
+ private:
+  Sites require_within(Sites others, const char* relation) const {
+    if (others.empty()) refuse(block_, cat("no block in ", loop_, " ", relation));
+    for (const Site* other : others) {
+      if (!loop_.holds(*other)) refuse(*other, cat(*other, " ", relation, ", and is not inside ", loop_));
+    }
+    return others;
+  }
+
+  /// Narrows the bounds to the values for which the block has run so far.
+  bool keep_instances() {
+    const Site& scope = block_.scope();
+    if (block_.block()->predicate && block_.block()->predicate.reads_memory())
+      refuse(block_, cat("the predicate of ", block_, " reads memory"));
+    const auto instances = Trip{program_.tree(), scope, facts_}.instances(block_);
+    if (!instances) return false;
+    for (size_t i = 0; i < bounds_.size(); ++i) {
+      const Range &runs = instances->box[i], domain = bounds_[i];
+      const Expr begin = facts_.tidy(max(runs.min, domain.min));
+      const Expr end = runs.min + runs.extent, limit = domain.min + domain.extent;
+      bounds_[i] = {begin, facts_.tidy((facts_.at_most(limit, end) ? limit : min(end, limit)) - begin)};
+    }
+    predicate_ = logical_and(predicate_, instances->condition);
+    return true;
+  }
+
+  size_t choose_slot(int64_t index) const {
+    size_t first = 0, last = items_of(loop_.loop()->body).size();
+    for (const Site* producer : producers_of(block_)) {
+      if (loop_.holds(*producer)) first = std::max(first, producer->below(loop_).slot + 1);
+    }
+    for (const Site* consumer : consumers_of(block_)) {
+      if (loop_.holds(*consumer)) last = std::min(last, consumer->below(loop_).slot);
+    }
+    if (first > last)
+      refuse(loop_, cat("no place in ", loop_, " is after the producers of ", block_, " and before its consumers"));
+    if (index == -1) return last;
+    if (index == -2) return first;
+    if (index < 0 || static_cast<size_t>(index) < first || static_cast<size_t>(index) > last) {
+      refuse(loop_, cat("the index must be -1, -2, or from ", first, " to ", last, ", and is ", index));
+    }
+    return index;
+  }
+
+  Program& program_;
+  const Site& block_;
+  const Site& loop_;
+  Facts facts_;
+  DomainSolver solver_;
+  Box bounds_;
+  Expr predicate_;
+};
+
+/// A reduction that is spread over the trips of `loop` must see each of its terms once, and the first one first.
+void require_single_pass(const Tree& tree, const Site& block, const Site& loop) {
+  Facts facts(tree, loop);
+  const auto inner = map_bindings(*block.block(), iterators_of(block.loops(&loop)), facts);
+  bool is_spread = !inner;
+  for (size_t i = 0; inner && i < block.block()->axes.size(); ++i) {
+    const BlockAxis& axis = block.block()->axes[i];
+    is_spread = is_spread ||
+                (axis.axis_kind == AxisKind::reduce && uses_any(inner->sums()[i].base, iterators_of(block.loops())));
+  }
+  if (!is_spread) return;
+  Facts outside(tree, block.scope());
+  const auto map = map_bindings(*block.block(), iterators_of(block.loops()), outside);
+  if (!map || !map->is_dense() || !map->is_injective()) {
+    refuse(block,
+           cat("the trips of ", loop, " would give some terms to the reduction of ", block, " twice, or out of order"));
+  }
+  for (const Site* outer : block.loops()) {
+    const For& header = *outer->loop();
+    const bool is_serial = header.loop_kind == LoopKind::serial || header.loop_kind == LoopKind::unrolled;
+    if (is_serial || (header.loop_kind == LoopKind::thread && is_thread_axis(header.axis))) continue;
+    for (const BlockAxis& axis : block.block()->axes) {
+      if (axis.axis_kind == AxisKind::reduce && uses(axis.value, header.var)) {
+        refuse(*outer, cat("the reduce axis '", axis.var->name, "' of ", block, " would run over ", *outer,
+                           ", whose trips run at once"));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void compute_at(Program& program, const Site& block, const Site& loop, bool keep_unit_loops, int64_t index) {
+  Move move(program, block, loop);
+  move.serve_consumers();
+  move.finish(keep_unit_loops, index);
+}
+
+void reverse_compute_at(Program& program, const Site& block, const Site& loop, bool keep_unit_loops, int64_t index) {
+  Move move(program, block, loop);
+  move.follow_producers();
+  move.finish(keep_unit_loops, index);
+  Program after = program;
+  after.commit();
+  const Tree& tree = after.tree();
+  const Site& moved = *tree.find(block.place);
+  for (const Region& read : moved.reads()) {
+    if (!is_covered(tree, moved, read)) {
+      refuse(block,
+             cat(block, " would read a part of '", read.buffer->name, "' that another trip of ", loop, " writes"));
+    }
+  }
+  if (has_axis(*moved.block(), AxisKind::reduce)) require_single_pass(tree, moved, *tree.find(loop.place));
+  program = after;
+}
+
+}  // namespace stratir::schedule

@@ -1,0 +1,170 @@
+#include "schedule/tree.h"
+
+#include <algorithm>
+
+#include "ir/visit.h"
+#include "schedule/refusal.h"
+
+namespace stratir::schedule {
+
+using namespace ir;
+
+Place Place::of(const Stmt& stmt) {
+  if (const auto* loop = stmt.as<For>()) return {0, loop->var};
+  const auto* block = stmt.as<Block>();
+  const Value* id = block ? block->annotations.find(block_id_key) : nullptr;
+  return {id ? static_cast<int>(id->integer()) : 0};
+}
+
+const Site& Site::scope() const {
+  const Site* site = parent;
+  while (site && !site->block()) site = site->parent;
+  if (!site) refuse(*this, "it is the function's outermost block");
+  return *site;
+}
+
+Sites Site::loops(const Site* top) const {
+  Sites found;
+  for (const Site* site = parent; site && site != top && (top || site->loop()); site = site->parent) {
+    if (site->loop()) found.push_back(site);
+  }
+  std::reverse(found.begin(), found.end());
+  return found;
+}
+
+Sites Site::leaves() const {
+  Sites found;
+  Sites pending(children.rbegin(), children.rend());
+  while (!pending.empty()) {
+    const Site* site = pending.back();
+    pending.pop_back();
+    if (site->loop()) {
+      pending.insert(pending.end(), site->children.rbegin(), site->children.rend());
+    } else {
+      found.push_back(site);
+    }
+  }
+  return found;
+}
+
+const Site& Site::below(const Site& ancestor) const { return parent == &ancestor ? *this : parent->below(ancestor); }
+
+const Site& Site::common_ancestor(const Site& other) const {
+  return holds(other) ? *this : parent->common_ancestor(other);
+}
+
+void append_text(std::string& out, const Site& site) {
+  if (site.loop()) return append(out, "loop '", site.loop()->var->name, "'");
+  if (site.block()) return append(out, "block '", site.block()->name, "'");
+  if (!site.stmt.span()) return append(out, "a statement outside the blocks");
+  append(out, "the statement at line ", site.stmt.span().line());
+}
+
+bool has_block(const Stmt& stmt) {
+  return any_stmt(stmt, [](const Stmt& part) { return part.kind() == StmtKind::block; });
+}
+
+Tree::Tree(Function function) : function_(std::move(function)) {
+  if (function_.body.as<Block>()) add(function_.body, {nullptr, 0, false});
+}
+
+const Site* Tree::find(const Place& place) const {
+  if (place.loop) {
+    const auto found = definitions_.find(place.loop);
+    return found == definitions_.end() ? nullptr : found->second;
+  }
+  const auto found = blocks_.find(place.block);
+  return found == blocks_.end() ? nullptr : found->second;
+}
+
+bool Tree::defines_within(const Var& var, const Site& top) const {
+  const auto found = definitions_.find(var);
+  return found != definitions_.end() && found->second != &top && top.holds(*found->second);
+}
+
+Site& Tree::add_site(const Stmt& stmt, Place place, const Position& at) {
+  Site& site = sites_.emplace_back(Site{stmt, std::move(place), at.parent, {}, at.slot, at.guarded, sites_.size()});
+  site.end = sites_.size();
+  if (at.parent) at.parent->children.push_back(&site);
+  return site;
+}
+
+void Tree::add(const Stmt& stmt, const Position& at) {
+  if (!has_block(stmt)) return add_plain(stmt, at);
+  if (const auto* block = stmt.as<Block>()) {
+    Site& site = add_site(stmt, Place::of(stmt), at);
+    blocks_[site.place.block] = &site;
+    if (at.parent) complete_regions(site);
+    if (has_block(block->body)) add_body(block->body, site);
+    return;
+  }
+  Position inner = at;
+  inner.guarded = at.guarded || stmt.as<If>() || stmt.as<While>();
+  const auto add_header = [&](const Expr& expr) {
+    if (expr.reads_memory()) add_plain(Stmt(Evaluate{expr}, stmt.span()), at);
+  };
+  if (const auto* loop = stmt.as<For>()) {
+    add_header(loop->min);
+    add_header(loop->extent);
+    Site& site = add_site(stmt, Place::of(stmt), at);
+    definitions_[loop->var] = &site;
+    return add_body(loop->body, site);
+  }
+  for_each_child(stmt, add_header, [&](const Stmt& child) { add(child, inner); });
+}
+
+void Tree::add_body(const Stmt& body, Site& parent) {
+  size_t slot = 0;
+  for (const Stmt& item : items_of(body)) add(item, {&parent, slot++, parent.guarded && parent.loop()});
+  parent.end = sites_.size();
+}
+
+void Tree::add_plain(const Stmt& stmt, const Position& at) {
+  if (is_nothing(stmt)) return;
+  Site& site = add_site(stmt, {}, at);
+  site.inferred = infer({.name = "", .body = stmt});
+  if (const auto* let = stmt.as<Let>()) definitions_[let->var] = &site;
+  has_loose_definitions_ = has_loose_definitions_ || stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
+}
+
+/// A block that only groups others may declare nothing, and what a predicate or a binding loads is never declared.
+void Tree::complete_regions(Site& site) const {
+  const Block& block = *site.block();
+  if (block.axes.empty() && block.reads.empty() && block.writes.empty()) site.inferred = infer(block);
+  const auto add_reads = [&](const Expr& expr) {
+    if (!expr || !expr.reads_memory()) return;
+    if (!site.inferred) site.inferred = {block.reads, block.writes};
+    for (const Region& read : infer({.name = "", .body = Stmt(Evaluate{expr})}).reads) {
+      site.inferred->reads.push_back(read);
+    }
+  };
+  add_reads(block.predicate);
+  for (const BlockAxis& axis : block.axes) add_reads(axis.value);
+}
+
+arith::AccessRegions Tree::infer(const Block& block) const {
+  return arith::infer_regions(block, [&](const Var& data) {
+    for (const Param& param : function_.params) {
+      if (param.var == data) return param.buffer;
+    }
+    for (const Site& site : sites_) {
+      if (!site.block()) continue;
+      for (const Buffer& buffer : site.block()->buffers) {
+        if (buffer->data == data) return buffer;
+      }
+      for (const Match& match : site.block()->matches) {
+        if (match.buffer->data == data) return match.buffer;
+      }
+    }
+    return Buffer();
+  });
+}
+
+Block Tree::with_inferred_regions(Block block) const {
+  arith::AccessRegions regions = infer(block);
+  block.reads = std::move(regions.reads);
+  block.writes = std::move(regions.writes);
+  return block;
+}
+
+}  // namespace stratir::schedule
