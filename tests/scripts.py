@@ -23,5 +23,6 @@ def assert_same(a, b):
 def assert_round_trips(program):
     text = program.script()
     again = from_source(text)
-    assert _core._first_difference(program, again, True, False) is None, text
+    difference = _core._first_difference(program, again, True, False)
+    assert difference is None, f"{difference}\n{text}"
     assert again.script() == text

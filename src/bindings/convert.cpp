@@ -31,7 +31,7 @@ ir::Expr integer_literal(nb::handle object, const Span& span) {
 }
 
 ir::Expr numpy_literal(nb::handle object, const Span& span) {
-  const std::optional<DType> dtype = DType::find(nb::str(object.attr("dtype")).c_str());
+  const std::optional<DType> dtype = DType::find(nb::str(nb::handle(nb::getattr(object, "dtype"))).c_str());
   const ir::Expr plain = try_expr(object.attr("item")(), span);
   if (!dtype || !plain) return plain;
   if (const auto* real = plain.as<ir::FloatLiteral>()) return ir::float_constant(*dtype, real->value, span);

@@ -146,7 +146,11 @@ std::string ExprPrinter::element(const Buffer& buffer, const Exprs& indices) {
 
 std::string ExprPrinter::stop_of(const Range& range) {
   if (is_integer(range.min, 0)) return print(range.extent);
-  if (as_integer(range.min) && as_integer(range.extent)) return print(range.min + range.extent);
+  const Expr stop = range.min + range.extent;
+  const auto first = as_integer(range.min), count = as_integer(range.extent);
+  int64_t exact = 0;
+  if (first && count && !__builtin_add_overflow(*first, *count, &exact) && is_integer(stop, exact)) return print(stop);
+  if ((first && count) || count == 0) return cat("T.Add(", print(Exprs{range.min, range.extent}), ")");
   const std::string start = print(range.min, Precedence::sum);
   return cat(start, " + ", print(range.extent, Precedence::product));
 }

@@ -53,6 +53,27 @@ std::string annotations_argument(const Dict& annotations) {
   return annotations.empty() ? "" : cat(", annotations=", Value(annotations));
 }
 
+/// The sizes that several matches give a value, and that must therefore be declared outside all of them.
+std::vector<Var> shared_match_sizes(const Stmt& body) {
+  std::unordered_map<Var, int> matches;
+  std::unordered_set<Var> defined;
+  std::vector<Var> shared;
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    if (const auto* let = stmt.as<Let>()) defined.insert(let->var);
+    if (const auto* loop = stmt.as<For>()) defined.insert(loop->var);
+    const auto* block = stmt.as<Block>();
+    if (!block) return;
+    for (const BlockAxis& axis : block->axes) defined.insert(axis.var);
+    for (const Match& match : block->matches) {
+      for (const Expr& size : sizes_of(match.buffer)) {
+        const Var var = size.as_var();
+        if (var && !defined.contains(var) && ++matches[var] == 2) shared.push_back(var);
+      }
+    }
+  });
+  return shared;
+}
+
 class Printer {
  public:
   /// The text without its last line break.
@@ -95,6 +116,9 @@ class Printer {
     print_function_attrs(function, name);
     for (const Var& size : sizes) line(names().of(size), " = T.", size.dtype(), "()");
     for (const std::string& match : matches) line(match);
+    for (const Var& size : shared_match_sizes(function.body)) {
+      if (!names().knows(size)) line(names().define(size), " = T.", size.dtype(), "()");
+    }
     const size_t body_start = text_.size();
     if (const auto* root = function.body.as<Block>(); root && is_implicit_root(*root)) {
       line("# with T.sblock(\"root\"):");

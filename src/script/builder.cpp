@@ -275,7 +275,13 @@ void FunctionBuilder::launch_thread(const ir::Var& var, const ir::Expr& extent, 
         .help("declare it with T.env_thread(\"threadIdx.x\")");
   }
   define(var);
-  open_loop({var, ir::constant(var.dtype(), 0), ir::cast(var.dtype(), extent), {}, ir::LoopKind::thread, found->second},
+  const ir::Expr zero = ir::constant(var.dtype(), 0);
+  open_loop({var,
+             zero,
+             ir::as_integer(extent).value_or(0) < 0 ? zero : ir::cast(var.dtype(), extent),
+             {},
+             ir::LoopKind::thread,
+             found->second},
             span);
 }
 

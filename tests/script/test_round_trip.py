@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scripts import assert_round_trips, parse_body
 
-import stratir
+from stratir import _core, _sim
 from stratir.script import from_source
 
 INTEGERS = ["int8", "uint8", "int32", "uint32", "int64", "uint64"]
@@ -104,3 +104,25 @@ class Generator:
 def test_random_programs(first_seed):
     for seed in range(first_seed, first_seed + 100):
         assert_round_trips(parse_body("\n".join(Generator(seed).statement(3)), PARAMETERS))
+
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_every_stage_of_lowering(target):
+    stages = []
+    _core.lower(
+        from_source((SAMPLES / "format_1_blocks.txt").read_text()), target, None, lambda *stage: stages.append(stage)
+    )
+    assert len({function.script() for _, function in stages}) > 5
+    for _, function in stages:
+        assert_round_trips(function)
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in SAMPLES.glob("format_*.txt")))
+def test_text_that_an_earlier_version_printed_still_runs(sample):
+    x = np.arange(3 * 100, dtype="float32").reshape(3, 100)
+    sums = np.zeros(3, "float32")
+    _sim.run(from_source((SAMPLES / sample).read_text()), x, sums)
+    np.testing.assert_array_equal(sums, 2 * x.sum(1))

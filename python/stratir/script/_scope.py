@@ -87,12 +87,15 @@ def _cells_of(function: FunctionType) -> _Names:
 
 def explain(error: Exception) -> str:
     """The cause of an exception that Python code raised while a script was read."""
-    if isinstance(error, Error):
-        return str(error)
-    cause = f"{type(error).__name__}: {error}"
+    place = ""
     trace = error.__traceback__
-    while trace and trace.tb_next:
+    while trace:
+        frame = trace.tb_frame
+        if frame.f_code.co_filename != "<script>" and not frame.f_globals.get("__name__", "").startswith("stratir."):
+            place = f" (raised at {frame.f_code.co_filename}:{trace.tb_lineno})"
         trace = trace.tb_next
-    if trace is None or trace.tb_frame.f_code.co_filename in ("<script>", __file__):
-        return cause
-    return f"{cause} (raised at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno})"
+    if not isinstance(error, Error):
+        return f"{type(error).__name__}: {error}{place}"
+    # With no code of the user's between, the line that the error shows is only that of the decorator.
+    cause, *rest = str(error).split("\n")
+    return "\n".join([cause, *(line for line in rest if place or line.startswith("  help:"))])
