@@ -18,4 +18,5 @@ NB_MODULE(_core, module) {
   bind_te(module);
   bind_compat_passes(module);
   bind_schedule(module);
+  bind_passes(module);
 }

@@ -1,5 +1,8 @@
 #include "memory/kernels.h"
 
+#include <utility>
+
+#include "ir/build.h"
 #include "ir/kernel.h"
 #include "target/target.h"
 
@@ -42,6 +45,31 @@ Stmt with_loop_body(const Stmt& loop, Stmt body) {
 
 Stmt StepRewriter::visit(const Stmt& stmt) {
   return stmt.as<Sequence>() ? descend(stmt) : visit_step(stmt, next_step_++);
+}
+
+Var HoistingRewriter::bind(std::string name, const Expr& value, const Span& span) {
+  Var var(std::move(name), value.dtype(), span);
+  hoist(Stmt(Let{var, value}, span));
+  return var;
+}
+
+Expr HoistingRewriter::lazy_condition() const { return all_of(conditions_); }
+
+Stmt HoistingRewriter::visit_step(const Stmt& stmt, int step) {
+  const int outer_step = std::exchange(step_, step);
+  Stmts outer_hoisted = std::exchange(hoisted_, {});
+  Stmt result = rewrite_step(stmt);
+  Stmts items = std::exchange(hoisted_, std::move(outer_hoisted));
+  step_ = outer_step;
+  items.push_back(std::move(result));
+  return sequence(std::move(items));
+}
+
+Expr HoistingRewriter::visit_under(const Expr& value, const Expr& condition, bool holds) {
+  conditions_.push_back(holds ? condition : logical_not(condition));
+  Expr result = visit(value);
+  conditions_.pop_back();
+  return result;
 }
 
 int storage_bytes(DType dtype, const Target& target) {

@@ -25,6 +25,26 @@ class StepRewriter : public ir::Rewriter {
   int next_step_ = 0;
 };
 
+/// For a rewrite that takes a part of an expression out, into statements of its own.
+class HoistingRewriter : public StepRewriter {
+ protected:
+  virtual ir::Stmt rewrite_step(const ir::Stmt& stmt) { return descend(stmt); }
+  [[nodiscard]] int step() const { return step_; }
+  /// Puts it before the statement in hand.
+  void hoist(ir::Stmt stmt) { hoisted_.push_back(std::move(stmt)); }
+  ir::Var bind(std::string name, const ir::Expr& value, const Span& span);
+  /// Under which the statement evaluates the expression in hand.
+  [[nodiscard]] ir::Expr lazy_condition() const;
+
+ private:
+  ir::Stmt visit_step(const ir::Stmt& stmt, int step) final;
+  ir::Expr visit_under(const ir::Expr& value, const ir::Expr& condition, bool holds) final;
+
+  int step_ = 0;
+  ir::Stmts hoisted_;
+  ir::Exprs conditions_;
+};
+
 /// What an element takes on the target. Typed storage widens the types that the target lacks.
 [[nodiscard]] int storage_bytes(DType dtype, const Target& target);
 

@@ -116,7 +116,7 @@ class Checker {
                       .also(first.span(), "first bound here")
                       .help("use one extent, and guard the shorter loop with an 'if'");
     violations_.push_back(
-        {"thread_extents", least(b.extent), least(a.extent), {}, {first.span(), second.span()}, std::move(error)});
+        {extents_constraint, least(b.extent), least(a.extent), {}, {first.span(), second.span()}, std::move(error)});
   }
 
   void check_threads(const Stmt& kernel) {

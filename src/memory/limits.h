@@ -9,6 +9,9 @@
 
 namespace stratir::memory {
 
+/// What a kernel violates if it gives one thread axis two extents.
+inline constexpr const char* extents_constraint = "thread_extents";
+
 struct Violation {
   std::string constraint;  ///< TVM's name for it, such as "max_shared_memory_per_block".
   int64_t used = 0;

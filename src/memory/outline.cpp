@@ -181,7 +181,8 @@ class Outline::Builder {
   }
 
   void scan_call(const Call& call, Mode pointers) {
-    if (info_of(call.intrinsic).group == IntrinsicInfo::Group::atomic) pointers = Mode::atomic;
+    const bool is_extern_atomic = call.intrinsic == Intrinsic::call_extern && call.name.starts_with("atomic");
+    if (is_extern_atomic || info_of(call.intrinsic).group == IntrinsicInfo::Group::atomic) pointers = Mode::atomic;
     if (call.intrinsic == Intrinsic::access_ptr && pointers == Mode::unknown && is_integer(call.args[4], 1)) {
       pointers = Mode::read;
     }

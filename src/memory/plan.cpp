@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "memory/convergence.h"
+#include "memory/fresh_buffers.h"
 #include "memory/layouts.h"
 #include "memory/tenants.h"
 #include "support/text.h"
@@ -119,7 +120,9 @@ class PlanWriter final : public TenantRewriter {
 
 /// Without a target nothing is packed.
 Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* target, bool with_barriers) {
-  const Outline outline(kernel);
+  Outline outline(kernel);
+  if (const Stmt sunk = target ? sink_fresh_buffers(function, outline) : kernel; !sunk.same_as(kernel))
+    outline = Outline(sunk);
   const Uniformity uniformity(outline, Uniformity::Group::block);
   BarrierPlanner planner(function, outline, uniformity);
   const Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
@@ -127,10 +130,9 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
   if (target) writer.add_arenas(layout.arenas, *target);
   if (!with_barriers) return writer.run();
   writer.add_barriers(planner, layout.barriers);
-  Stmt planned = writer.run();
-  if (uniformity.has_partial_steps()) planned = make_convergent(planned, &is_block_barrier, Uniformity::Group::block);
-  if (!target || !target->strict_uniformity) return planned;
-  return make_convergent(planned, &is_block_barrier, Uniformity::Group::block_by_syntax);
+  const Stmt planned = writer.run();
+  return uniformity.has_partial_steps() ? make_convergent(planned, &is_block_barrier, Uniformity::Group::block)
+                                        : planned;
 }
 
 Function plan_kernels(const Function& function, const Target* target, bool with_barriers) {

@@ -30,12 +30,8 @@ Uniformity::Uniformity(const Outline& outline, Group group)
     : outline_(outline), group_(group), flags_(outline.steps()) {
   for (const Outline::Storage& storage : outline.storages()) {
     const bool is_own = owner_of(storage.scope) >= Owner::warp;
-    const bool is_opaque = std::any_of(storage.uses.begin(), storage.uses.end(), [&](int use) {
-      return outline.uses()[use].mode == Outline::Mode::atomic || !outline.uses()[use].indices;
-    });
-    storage_varies_.push_back(is_own ? is_opaque || storage.scope != Scope::local
-                                     : group == Group::block_by_syntax &&
-                                           (storage.is_written || is_shared(storage.scope)));
+    storage_varies_.push_back(
+        is_own && (storage.scope != Scope::local || storage.step == none || !has_one_type(outline, storage)));
   }
   do {
     has_changed_ = false;
@@ -74,7 +70,7 @@ void Uniformity::visit(int step, int& partial_until) {
     own.diverges = own.defines_varying || varies_at(loop->extent, step);
   } else if (loop) {
     const bool counts = group_ == Group::row ? loop->axis == ThreadAxis::thread_x : is_thread_axis(loop->axis);
-    own.defines_varying = counts && (group_ == Group::block_by_syntax || !is_integer(loop->extent, 1));
+    own.defines_varying = counts && !is_integer(loop->extent, 1);
   } else if (own.is_partial && (stmt.as<Jump>() || stmt.as<Return>())) {
     visit_jump(step, partial_until);
   }

@@ -16,8 +16,6 @@ class Uniformity {
   enum class Group : uint8_t {
     row,    ///< The threads that differ in `threadIdx.x` alone.
     block,  ///< They advance together, so they all read one value from one place.
-    /// The block, as far as a shader compiler sees it: whatever memory the kernel writes may differ.
-    block_by_syntax,
   };
 
   Uniformity(const Outline& outline, Group group);

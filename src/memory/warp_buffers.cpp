@@ -1,13 +1,13 @@
 #include "memory/warp_buffers.h"
 
 #include <unordered_set>
-#include <utility>
 
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "memory/convergence.h"
 #include "memory/kernels.h"
 #include "memory/warp_plan.h"
+#include "memory/wide_shuffles.h"
 #include "target/target.h"
 
 namespace stratir::memory {
@@ -19,7 +19,7 @@ bool allocates_for_a_warp(const Stmt& stmt) {
   return stmt.as<Allocate>() && stmt.get<Allocate>().buffer->scope == Scope::warp;
 }
 
-class WarpRewriter final : public StepRewriter {
+class WarpRewriter final : public HoistingRewriter {
  public:
   WarpRewriter(const Outline& outline, const WarpPlan& plan, const Target& target)
       : outline_(outline),
@@ -69,27 +69,11 @@ class WarpRewriter final : public StepRewriter {
 
   /// The indices into the copy that this row has.
   [[nodiscard]] Exprs in_own_row(Exprs indices) const {
-    if (is_integer(rows_, 1)) return indices;
-    const auto position = [&](ThreadAxis axis) {
-      const For* loop = axis_around(outline_, step_, axis);
-      return loop ? loop->var - loop->min : integer(0);
-    };
-    indices.insert(indices.begin(), position(ThreadAxis::thread_z) * axis_extent(outline_, ThreadAxis::thread_y) +
-                                        position(ThreadAxis::thread_y));
+    if (!is_integer(rows_, 1)) indices.insert(indices.begin(), row_at(outline_, step()));
     return indices;
   }
 
-  Stmt visit_step(const Stmt& stmt, int step) override {
-    const int outer_step = std::exchange(step_, step);
-    Stmts outer_shuffles = std::exchange(before_, {});
-    const Stmt result = rewrite_step(stmt);
-    Stmts items = std::exchange(before_, std::move(outer_shuffles));
-    step_ = outer_step;
-    items.push_back(result);
-    return sequence(std::move(items));
-  }
-
-  Stmt rewrite_step(const Stmt& stmt) {
+  Stmt rewrite_step(const Stmt& stmt) override {
     if (const auto* allocate = stmt.as<Allocate>(); allocate && in_registers_.contains(allocate->buffer->data)) {
       return Stmt(Allocate{in_registers_.at(allocate->buffer->data).registers, allocate->annotations}, stmt.span());
     }
@@ -126,18 +110,11 @@ class WarpRewriter final : public StepRewriter {
     if (!load || !in_registers_.contains(load->buffer->data)) return descend(expr);
     const InRegisters& home = in_registers_.at(load->buffer->data);
     const Expr predicate = rewrite(load->predicate);
-    if (plan_.accesses.at({step_, &load->indices}).is_own) {
+    if (plan_.accesses.at({step(), &load->indices}).is_own) {
       return Expr(Load{home.registers, {own_slot(home, load->buffer, load->indices)}, predicate}, expr.span());
     }
     const Expr value = receive(home, *load, expr.span());
     return predicate ? select(predicate, value, constant(value.dtype(), 0), expr.span()) : value;
-  }
-
-  Expr visit_under(const Expr& value, const Expr& condition, bool holds) override {
-    conditions_.push_back(holds ? condition : logical_not(condition));
-    Expr result = visit(value);
-    conditions_.pop_back();
-    return result;
   }
 
   Expr element_at(const Buffer& buffer, const Exprs& indices) {
@@ -145,22 +122,16 @@ class WarpRewriter final : public StepRewriter {
   }
 
   Expr own_slot(const InRegisters& home, const Buffer& buffer, const Exprs& indices) {
-    const Expr& slot = plan_.accesses.at({step_, &indices}).slot;
+    const Expr& slot = plan_.accesses.at({step(), &indices}).slot;
     return slot ? slot : home.spread.slot_of(element_at(buffer, indices));
-  }
-
-  Var bind(std::string name, const Expr& value, const Span& span) {
-    Var var(std::move(name), value.dtype(), span);
-    before_.push_back(Stmt(Let{var, value}, span));
-    return var;
   }
 
   /// A lane that skips the read may hold the value that another lane wants, so the shuffles go before the statement.
   Expr receive(const InRegisters& home, const Load& load, const Span& span) {
-    WarpPlan::Access access = plan_.accesses.at({step_, &load.indices});
+    WarpPlan::Access access = plan_.accesses.at({step(), &load.indices});
     if (!access.lane) {
       const Expr element = element_at(load.buffer, load.indices);
-      const Var place = bind("place", if_then_else(all_of(conditions_), element, integer(0)), span);
+      const Var place = bind("place", if_then_else(lazy_condition(), element, integer(0)), span);
       access.lane = home.spread.lane_of(place);
       access.slot = home.spread.slot_of(place);
     }
@@ -182,9 +153,6 @@ class WarpRewriter final : public StepRewriter {
   std::unordered_map<Var, InRegisters> in_registers_;
   std::unordered_map<Var, Buffer> in_shared_;
   std::unordered_set<Var> received_;
-  int step_ = none;
-  Stmts before_;
-  Exprs conditions_;
 };
 
 Stmt lower_in_kernel(const Stmt& kernel, const Target& target) {
@@ -206,7 +174,8 @@ class HostRewriter final : public Rewriter {
 
 }  // namespace
 
-Function lower_warp_buffers(const Function& function, const Target& target) {
+Function lower_warp_buffers(const Function& given, const Target& target) {
+  Function function = exchange_wide_shuffles(given, target);
   if (!any_stmt(function.body, &allocates_for_a_warp)) return function;
   const Function lowered =
       rewrite_kernels(function, [&](const Stmt& kernel) { return lower_in_kernel(kernel, target); });

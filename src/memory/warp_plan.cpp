@@ -24,6 +24,19 @@ const For* as_axis(const Stmt& stmt, ThreadAxis axis) {
   return loop && loop->loop_kind == LoopKind::thread && loop->axis == axis ? loop : nullptr;
 }
 
+/// The innermost loop of that axis around the step, or null.
+const For* axis_around(const Outline& outline, int step, ThreadAxis axis) {
+  for (step = outline[step].parent; step != none; step = outline[step].parent) {
+    if (const For* loop = as_axis(outline[step].stmt, axis)) return loop;
+  }
+  return nullptr;
+}
+
+Expr position_on(const Outline& outline, int step, ThreadAxis axis) {
+  const For* loop = axis_around(outline, step, axis);
+  return loop ? loop->var - loop->min : integer(0);
+}
+
 Expr element_at(const Outline::Use& use) { return flat_index(*use.buffer, *use.indices) + (*use.buffer)->elem_offset; }
 
 class Planner {
@@ -63,11 +76,6 @@ class Planner {
              return !element_at(use).dtype().is_vector() &&
                     (lanes_ == 1 || axis_around(outline_, use.step, ThreadAxis::thread_x));
            });
-  }
-
-  [[nodiscard]] Expr own_lane(int step) const {
-    const For* loop = axis_around(outline_, step, ThreadAxis::thread_x);
-    return loop ? loop->var - loop->min : integer(0);
   }
 
   /// A run is as long as the step from lane to lane in some store. A row of the buffer may be shorter than the lanes.
@@ -132,7 +140,7 @@ class Planner {
     assume_context(analyzer_, outline_, use.step);
     const Expr element = element_at(use);
     WarpPlan::Access access;
-    access.is_own = analyzer_.prove(eq(spread.lane_of(element), own_lane(use.step)));
+    access.is_own = analyzer_.prove(eq(spread.lane_of(element), lane_at(outline_, use.step)));
     if (!element.reads_memory()) {
       access.lane = analyzer_.simplify_index(spread.lane_of(element));
       access.slot = slots == 1 ? integer(0) : analyzer_.simplify_index(spread.slot_of(element));
@@ -182,11 +190,11 @@ Expr Spread::slot_of(const Expr& element) const {
 
 WarpPlan plan_warp_buffers(const Outline& outline, const Target& target) { return Planner(outline, target).run(); }
 
-const For* axis_around(const Outline& outline, int step, ThreadAxis axis) {
-  for (step = outline[step].parent; step != none; step = outline[step].parent) {
-    if (const For* loop = as_axis(outline[step].stmt, axis)) return loop;
-  }
-  return nullptr;
+Expr lane_at(const Outline& outline, int step) { return position_on(outline, step, ThreadAxis::thread_x); }
+
+Expr row_at(const Outline& outline, int step) {
+  return position_on(outline, step, ThreadAxis::thread_z) * axis_extent(outline, ThreadAxis::thread_y) +
+         position_on(outline, step, ThreadAxis::thread_y);
 }
 
 Expr axis_extent(const Outline& outline, ThreadAxis axis) {

@@ -42,8 +42,9 @@ struct WarpPlan {
 
 [[nodiscard]] WarpPlan plan_warp_buffers(const Outline& outline, const Target& target);
 
-/// The innermost loop of that axis around the step, or null.
-[[nodiscard]] const ir::For* axis_around(const Outline& outline, int step, ir::ThreadAxis axis);
+/// The thread's place in its row, and that of the row in the block.
+[[nodiscard]] ir::Expr lane_at(const Outline& outline, int step);
+[[nodiscard]] ir::Expr row_at(const Outline& outline, int step);
 /// 1 for an axis that the kernel does not use.
 [[nodiscard]] ir::Expr axis_extent(const Outline& outline, ir::ThreadAxis axis);
 

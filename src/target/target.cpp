@@ -110,7 +110,6 @@ void describe_webgpu(Target& target) {
   target.max_block_extent = {256, 256, 64};
   target.max_shared_bytes = 16 * kib;
   target.max_buffers_per_kernel = 8;
-  target.strict_uniformity = true;
   target.has_int64 = target.has_float64 = false;
 }
 

@@ -31,10 +31,9 @@ struct Target {
   int vector_bytes = 16;  ///< The widest load or register.
   int max_vector_lanes = 16;
 
-  bool has_threads = false;        ///< Programs run as kernels on a grid.
-  bool typed_storage = false;      ///< Buffers may share storage only if their element types are equal.
-  bool strict_uniformity = false;  ///< A barrier may not stand under a condition that reads what the kernel writes.
-  bool has_int8 = true;            ///< Arithmetic and storage alike.
+  bool has_threads = false;    ///< Programs run as kernels on a grid.
+  bool typed_storage = false;  ///< Buffers may share storage only if their element types are equal.
+  bool has_int8 = true;        ///< Arithmetic and storage alike.
   bool has_int16 = true;
   bool has_int64 = true;
   bool has_float16 = true;  ///< Arithmetic. Every target can store float16.

@@ -1,0 +1,66 @@
+#include "memory/fresh_buffers.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "memory/carried_values.h"
+#include "memory/lifetimes.h"
+#include "memory/tenants.h"
+
+namespace stratir::memory {
+namespace {
+
+using namespace ir;
+
+/// The shared buffers that one loop keeps alive beside another of them, though their uses in a trip come in turn.
+std::unordered_map<Var, int> find_candidates(const Outline& outline) {
+  std::vector<const Outline::Storage*> shared;
+  for (const Outline::Storage& storage : outline.storages()) {
+    if (is_shared(storage.scope) && storage.step != none && !storage.uses.empty()) shared.push_back(&storage);
+  }
+  const auto first = [&](const Outline::Storage* storage) { return outline.uses()[storage->uses.front()].step; };
+  const auto last = [&](const Outline::Storage* storage) { return outline.uses()[storage->uses.back()].step; };
+  std::unordered_map<Var, int> candidates;
+  for (const Outline::Storage* storage : shared) {
+    const int loop = carrying_loop(outline, storage->step, first(storage), storage->scope);
+    if (loop == none || !outline.is_within(last(storage), loop)) continue;
+    const auto takes_turns = [&](const Outline::Storage* other) {
+      return (last(other) < first(storage) && last(other) >= loop) ||
+             (first(other) > last(storage) && outline.is_within(first(other), loop));
+    };
+    if (std::any_of(shared.begin(), shared.end(), takes_turns)) candidates.emplace(storage->data, storage->step);
+  }
+  return candidates;
+}
+
+/// The innermost loop on whose trips the buffer starts afresh, or null.
+Stmt fresh_loop(Footprints& footprints, const Temporary& temporary) {
+  const Frame* common = temporary.uses.front().frame;
+  for (const Use& use : temporary.uses) common = &common_frame(*common, *use.frame);
+  const int depth =
+      depth_of_self_contained_trips(footprints, temporary, temporary.home_in(*common, common->order).owner_axes);
+  Stmt loop;
+  for (const Frame* frame : frames_between(*temporary.frame, *common)) {
+    if (frame->depth <= depth && frame->loop.as<For>() && goes_round(frame->loop)) loop = frame->loop;
+  }
+  return loop;
+}
+
+}  // namespace
+
+Stmt sink_fresh_buffers(const Function& function, const Outline& outline) {
+  const std::unordered_map<Var, int> candidates = find_candidates(outline);
+  if (candidates.empty()) return outline.root();
+  Footprints footprints(function.with_body(outline.root()));
+  TenantRewriter rewriter(outline);
+  for (const Temporary& temporary : footprints.temporaries()) {
+    const auto candidate = candidates.find(temporary.buffer()->data);
+    const Stmt loop = candidate == candidates.end() ? Stmt() : fresh_loop(footprints, temporary);
+    if (!loop) continue;
+    rewriter.remove(candidate->second);
+    rewriter.insert_before(outline.definition_of(loop.get<For>().var) + 1, temporary.allocation);
+  }
+  return rewriter.rewrite(outline.root());
+}
+
+}  // namespace stratir::memory
