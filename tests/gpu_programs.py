@@ -218,3 +218,50 @@ def names_of_each_language(rng):
 
     x = values(rng, 8, "int32")
     return select, [x, np.zeros_like(x), 9], {1: np.minimum(x[::-1], 9) + 1}
+
+
+@case()
+def int64_between_narrower_tensors(rng):
+    """WebGPU has no 64-bit integers, and TVM's programs compute their indices and positions in them."""
+
+    @T.prim_func
+    def wide(
+        A: T.Buffer((32,), "int32"),
+        B: T.Buffer((32,), "int32"),
+        Y: T.Buffer((9, 32), "int32"),
+        R: T.Buffer((32,), "float32"),
+    ):
+        for t in T.thread_binding(32, thread="threadIdx.x"):
+            a: T.let = T.Cast("int64", A[t])
+            b: T.let = T.Cast("int64", B[t])
+            product: T.let = a * b + (b << 33) - a
+            Y[0, t] = product >> 32
+            Y[1, t] = product // (b * 4099 + 1)
+            Y[2, t] = product % (b % 1000 + 1)
+            Y[3, t] = T.Select(product < a * 1000, 1, 0) + T.Select(a + b >= b, 2, 0) + T.Select(a != b, 4, 0)
+            Y[4, t] = T.max(product, -product) >> (b & 63)
+            Y[5, t] = T.Cast("uint64", product) >> T.uint64(47)
+            Y[6, t] = T.Cast("int64", T.Cast("float32", a >> 8) * 65536.0) >> 16
+            Y[7, t] = A[T.Cast("int64", B[t]) % 32]
+            total = T.int64(0)
+            for k in range(a % 3, b % 7):
+                total += a * k
+            Y[8, t] = total >> 3
+            R[t] = T.Cast("float32", T.if_then_else(t < 16, product, a % 5 - 3))
+
+    a, b = rng.integers(-(2**29), 2**29, (2, 32))
+    product = a * b + (b << 33) - a
+    total = np.array([x * sum(range(x % 3, y % 7)) for x, y in zip(a, b, strict=True)])
+    rows = [
+        product >> 32,
+        product // (b * 4099 + 1),
+        product % (b % 1000 + 1),
+        (product < a * 1000) + (a >= 0) * 2 + (a != b) * 4,
+        abs(product) >> (b & 63),
+        (product.astype("uint64") >> 47).astype("int64"),
+        a >> 8,
+        a[b % 32],
+        total >> 3,
+    ]
+    arguments = [a.astype("int32"), b.astype("int32"), np.zeros((9, 32), "int32"), np.zeros(32, "float32")]
+    return wide, arguments, {2: np.stack(rows).astype("int32"), 3: np.where(np.arange(32) < 16, product, a % 5 - 3)}

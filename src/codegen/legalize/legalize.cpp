@@ -36,43 +36,30 @@ class HintRemover final : public Rewriter {
   }
 };
 
-class TypeChecker {
- public:
-  explicit TypeChecker(const Target& target) : target_(target) {}
-
-  void check(const Stmt& stmt) {
-    if (stmt.span()) statement_ = stmt.span();
-    if (const auto* allocate = stmt.as<Allocate>()) check(allocate->buffer->dtype, stmt.span());
-    const auto* loop = stmt.as<For>();
-    if (loop && loop->loop_kind == LoopKind::thread) return check(loop->body);
-    for_each_child(stmt, [&](const Expr& child) { check(child); }, [&](const Stmt& child) { check(child); });
-  }
-
- private:
-  void check(const Expr& expr) {
-    const auto* cast = expr.as<Cast>();
-    if (cast && cast->dtype == dtypes::i32 && cast->value.as<Variable>()) return;
-    for_each_child(expr, [&](const Expr& child) { check(child); });
-    check(expr.dtype(), expr.span());
-  }
-
-  void check(DType dtype, const Span& span) const {
-    const bool is_missing = dtype.is_float() ? !target_.has_float64 : dtype.is_integer() && !target_.has_int64;
-    if (dtype.bits != 64 || !is_missing) return;
-    throw Error(span ? span : statement_, cat(target_.name, " does not support ", dtype.scalar()))
-        .help(cat("use ", dtype.scalar().with_bits(32), ", or build for another target"));
-  }
-
-  const Target& target_;
-  Span statement_;
-};
+[[noreturn]] void refuse_type(DType dtype, const Span& span, const Target& target) {
+  throw Error(span, cat(target.name, " does not support ", dtype.scalar()))
+      .help(cat("use ", dtype.scalar().with_bits(32), ", or build for another target"));
+}
 
 }  // namespace
 
 Function remove_hints(const Function& kernel) { return HintRemover().rewrite(kernel); }
 
 void check_types(const Function& kernel, const Target& target) {
-  if (!target.has_int64 || !target.has_float64) TypeChecker(target).check(kernel.body);
+  if (target.has_int64 && target.has_float64) return;
+  for_each_access(kernel.body, [&](const Access& access) {
+    const DType dtype = access.buffer->dtype;
+    const bool is_missing =
+        dtype.is_float() ? !target.has_float64 : !target.has_int64 && access.buffer->scope != Scope::local;
+    if (dtype.bits == 64 && is_missing) refuse_type(dtype, access.span ? access.span : access.buffer->span, target);
+  });
+  for_each_expr(kernel.body, [&](const Expr& expr) {
+    if (expr.dtype().scalar() == dtypes::f64 && !target.has_float64)
+      refuse_type(dtypes::f64, expr.span() ? expr.span() : kernel.span, target);
+  });
+  for (const Param& param : kernel.params) {
+    if (param.var.dtype() == dtypes::u64 && !target.has_int64) refuse_type(dtypes::u64, param.var.span(), target);
+  }
 }
 
 LegalKernel legalize(const Function& kernel, const Target& target, const Abilities& abilities, DType index_type) {
@@ -85,7 +72,8 @@ LegalKernel legalize(const Function& kernel, const Target& target, const Abiliti
   if (!abilities.signed_overflow_wraps) function = wrap_signed_overflow(function);
   function = expand_math(function, target, abilities);
   function = lower_integers(function);
-  if (!abilities.has_lazy_operators) function = expand_lazy_operators(function);
+  if (!abilities.has_lazy_operators || !target.has_int64) function = expand_lazy_operators(function);
+  function = split_into_word_pairs(function, target);
   function = name_common_terms(function);
   function.level = Level::legal;
   return legal;

@@ -11,7 +11,7 @@ namespace stratir::codegen {
 /// Gives loop variables, indices and arithmetic on sizes the type `index_type`, and data keeps its own.
 [[nodiscard]] LegalKernel set_index_type(const ir::Function& kernel, const Target& target, DType index_type);
 
-/// Refuses, by name, a type that the target cannot hold. int64 scalars that are only cast to indices may stay.
+/// Refuses, by name, a type that the target cannot hold. Without int64 that is any tensor or shared buffer of it.
 void check_types(const ir::Function& kernel, const Target& target);
 
 /// Splits vectors into pieces that the target has, down to single lanes.
@@ -36,6 +36,9 @@ void check_types(const ir::Function& kernel, const Target& target);
 
 /// `if_then_else`, `and` and `or` become branches where a side that may be skipped touches memory.
 [[nodiscard]] ir::Function expand_lazy_operators(const ir::Function& kernel);
+
+/// On a target without 64-bit integers, computes those that are left in two words each. Needs no lazy operators.
+[[nodiscard]] ir::Function split_into_word_pairs(const ir::Function& kernel, const Target& target);
 
 /// Names integer terms that are repeated, and divisions that do not change in their loop, as far out as they can stand.
 [[nodiscard]] ir::Function name_common_terms(const ir::Function& kernel);

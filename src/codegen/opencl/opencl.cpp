@@ -127,8 +127,9 @@ class OpenclPrinter final : public Printer {
   }
 
   void declare_array(const Buffer& buffer) {
-    line(space_of(buffer), element_type(buffer), ' ', define(buffer), '[', constant_length(buffer),
-         "] __attribute__((aligned(16)));");
+    // An atomic on a small element works on its whole word.
+    const int64_t length = round_up(constant_length(buffer), std::max(1, 4 / buffer->dtype.bytes()));
+    line(space_of(buffer), element_type(buffer), ' ', define(buffer), '[', length, "] __attribute__((aligned(16)));");
   }
 
   void print_allocate(const Buffer& buffer) override {
