@@ -31,6 +31,11 @@ Emitter emitter_for(const Target& target) {
   STRATIR_UNREACHABLE();
 }
 
+LegalKernel prepare(const ir::Function& kernel, const Target& target, const Emitter& emitter, DType index_type) {
+  const ir::Function plain = remove_hints(kernel);
+  return legalize(emitter.optimize ? emitter.optimize(plain, target) : plain, target, emitter.abilities, index_type);
+}
+
 std::string source_of(const std::vector<std::string>& helpers, const std::string& code) {
   return helpers.empty() ? code : cat(join(helpers, "\n"), "\n\n", code);
 }
@@ -87,7 +92,7 @@ class ModuleEmitter {
       result.aliasing_source = variant(kernel, result.entry, index_type);
       kernel.attrs.set("tirx.noalias", true);
     }
-    LegalKernel legal = legalize(kernel, target_, emitter_.abilities, index_type);
+    LegalKernel legal = prepare(kernel, target_, emitter_, index_type);
     PrintedKernel printed = emitter_.print(legal.function, result.entry, target_);
     for (const std::string& helper : printed.helpers) {
       if (std::find(helpers_.begin(), helpers_.end(), helper) == helpers_.end()) helpers_.push_back(helper);
@@ -109,7 +114,7 @@ class ModuleEmitter {
   }
 
   [[nodiscard]] std::string variant(const ir::Function& kernel, const std::string& entry, DType index_type) const {
-    const LegalKernel legal = legalize(kernel, target_, emitter_.abilities, index_type);
+    const LegalKernel legal = prepare(kernel, target_, emitter_, index_type);
     const PrintedKernel printed = emitter_.print(legal.function, entry, target_);
     return source_of(printed.helpers, printed.code);
   }
@@ -128,7 +133,7 @@ EmittedModule emit(const std::vector<ir::Function>& kernels, const Target& targe
 }
 
 ir::Function legal_form(const ir::Function& kernel, const Target& target) {
-  return legalize(kernel, target, emitter_for(target).abilities, choose_index_type(kernel, target)).function;
+  return prepare(kernel, target, emitter_for(target), choose_index_type(kernel, target)).function;
 }
 
 }  // namespace stratir::codegen

@@ -24,6 +24,8 @@ struct Emitter {
   /// Takes what `legalize` made under `abilities`.
   PrintedKernel (*print)(const ir::Function& kernel, const std::string& entry, const Target& target) = nullptr;
   std::vector<std::string> (*compiler_options)(const Target& target) = nullptr;
+  /// Runs before legalisation, on a kernel without hints. May be null.
+  ir::Function (*optimize)(const ir::Function& kernel, const Target& target) = nullptr;
 };
 
 [[nodiscard]] Emitter cpu_emitter();

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "arith/inequalities.h"
 #include "arith/scoped_rewriter.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/jumps.h"
-#include "lower/inequalities.h"
 #include "lower/unroll.h"
 #include "support/numbers.h"
 
@@ -74,7 +74,7 @@ class EdgeFinder {
   }
 
   void add(const Expr& condition) {
-    const auto sum = as_inequality(condition, analyzer_);
+    const auto sum = arith::as_inequality(condition, analyzer_);
     if (!sum) return;
     arith::Linear position, offset{{}, sum->constant};
     arith::Interval offsets{sum->constant, sum->constant};
@@ -149,8 +149,9 @@ class EdgeSplitter final : public arith::ScopedRewriter {
       const Stmt full = edge.rewrite(loop.body, [](const Edge::Condition&) { return boolean(true); });
       const Stmt partial = at_edge(edge, loop.body);
       const bool is_plain = !jumps_out(loop.body) && !loop.min.reads_memory() && !loop.extent.reads_memory();
-      if (loop.loop_kind == LoopKind::serial && is_plain && slope_of(edge.position, loop.var) > 0) {
-        return two_loops(stmt, max(trips_below_zero({edge.position.terms, edge.offsets.max}, loop), 0), full, partial);
+      if (loop.loop_kind == LoopKind::serial && is_plain && arith::slope_of(edge.position, loop.var) > 0) {
+        return two_loops(stmt, max(arith::trips_below_zero({edge.position.terms, edge.offsets.max}, loop), 0), full,
+                         partial);
       }
       loop.body = Stmt(If{lt(where, -edge.offsets.max), full, partial}, stmt.span());
       return Stmt(std::move(loop), stmt.span());
@@ -236,9 +237,9 @@ class ConditionHoister final : public arith::ScopedRewriter {
   }
 
   bool shorten(For& loop, const Expr& condition) {
-    const auto sum = as_inequality(condition, analyzer());
-    if (!sum || slope_of(*sum, loop.var) <= 0) return false;
-    const Expr trips = trips_below_zero(*sum, loop);
+    const auto sum = arith::as_inequality(condition, analyzer());
+    if (!sum || arith::slope_of(*sum, loop.var) <= 0) return false;
+    const Expr trips = arith::trips_below_zero(*sum, loop);
     const bool needs_constant = loop.loop_kind == LoopKind::vectorized || loop.loop_kind == LoopKind::unrolled;
     if (needs_constant && !trips.as<IntLiteral>()) return false;
     loop.extent = trips;

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "arith/inequalities.h"
+#include "arith/lane_hazards.h"
 #include "arith/scoped_rewriter.h"
 #include "arith/simplify.h"
+#include "arith/widen.h"
 #include "ir/build.h"
-#include "lower/inequalities.h"
 #include "lower/inline_indices.h"
-#include "lower/lane_hazards.h"
-#include "lower/widen.h"
 #include "support/text.h"
 #include "target/target.h"
 
@@ -81,15 +81,15 @@ class Vectorizer final : public arith::ScopedRewriter {
     if (has_vectors) return with_kind(loop, is_short ? LoopKind::unrolled : LoopKind::serial, stmt.span());
     if (lanes < 2 || lanes > max_lanes_for_cpu || loop.min.reads_memory()) return in_order;
     loop.body = inline_indices(loop.body);
-    if (!lanes_are_independent(loop, analyzer())) return in_order;
+    if (!arith::lanes_are_independent(loop, analyzer())) return in_order;
     const Exprs bounds = find_lane_bounds(loop);
     if (bounds.empty()) {
-      const Stmt wide = widen(loop, analyzer());
+      const Stmt wide = arith::widen(loop, analyzer());
       return wide ? wide : in_order;
     }
-    const Stmt fast = widen(without(bounds, loop), analyzer());
+    const Stmt fast = arith::widen(without(bounds, loop), analyzer());
     // A GPU has no masked vectors, so there the loop itself is the better slow path.
-    const Stmt slow = target_.has_threads ? in_order : widen(loop, analyzer());
+    const Stmt slow = target_.has_threads ? in_order : arith::widen(loop, analyzer());
     if (!fast || !slow) return in_order;
     const Expr all_lanes = in_all_lanes(bounds, loop);
     if (const auto known = as_integer(all_lanes)) return *known != 0 ? fast : slow;
@@ -105,8 +105,8 @@ class Vectorizer final : public arith::ScopedRewriter {
     const auto add = [&](const Expr& condition) {
       for (const Expr& part : conjuncts(condition)) {
         if (any_expr(part, [&](const Expr& var) { return inner.contains(var.as_var()); })) continue;
-        const auto sum = as_inequality(part, analyzer());
-        if (sum && slope_of(*sum, loop.var) != 0) bounds.push_back(part);
+        const auto sum = arith::as_inequality(part, analyzer());
+        if (sum && arith::slope_of(*sum, loop.var) != 0) bounds.push_back(part);
       }
     };
     for_each_stmt(loop.body, [&](const Stmt& stmt) {
@@ -141,7 +141,7 @@ class Vectorizer final : public arith::ScopedRewriter {
     for (const Expr& bound : bounds) {
       const arith::Analyzer::Scope scope(analyzer());
       analyzer().bind(loop.var, {loop.min, loop.extent});
-      const bool is_upper = slope_of(*as_inequality(bound, analyzer()), loop.var) > 0;
+      const bool is_upper = arith::slope_of(*arith::as_inequality(bound, analyzer()), loop.var) > 0;
       ends.push_back(substitute(bound, {{loop.var, is_upper ? loop.min + loop.extent - 1 : loop.min}}));
     }
     return analyzer().simplify(all_of(ends));

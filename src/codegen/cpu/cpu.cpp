@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/captures.h"
 #include "codegen/cpu/expressions.h"
+#include "codegen/cpu/optimize.h"
 #include "ir/build.h"
 #include "ir/visit.h"
 #include "support/error.h"
@@ -178,6 +179,10 @@ PrintedKernel print_cpu(const Function& kernel, const std::string& entry, const 
   return CpuPrinter(kernel, entry).run();
 }
 
+Function optimize(const Function& kernel, const Target& target) {
+  return mark_short_loops(vectorize_plain_loops(kernel, target), target);
+}
+
 std::vector<std::string> machine_options(const Target& target) {
 #if defined(__x86_64__)
   // A compiler may be older than the CPU that the user names, so it is given that CPU's level.
@@ -207,7 +212,7 @@ Emitter cpu_emitter() {
                             .signed_overflow_wraps = true,
                             .min_and_max_pass_nan = true,
                             .has_call = CpuExpressionPrinter::has_call};
-  return {abilities, CpuExpressionPrinter::is_reserved, print_cpu, compiler_options};
+  return {abilities, CpuExpressionPrinter::is_reserved, print_cpu, compiler_options, optimize};
 }
 
 }  // namespace stratir::codegen

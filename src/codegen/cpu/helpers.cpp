@@ -64,8 +64,10 @@ std::string CpuHelpers::splat(DType vector) {
 
 std::string CpuHelpers::convert(DType to, DType from) {
   // gcc 12 makes one instruction of the lanes written out, and many of the builtin, where the width changes.
-  const std::string value = to.bits == from.bits ? cat("__builtin_convertvector(x, ", type(to), ')')
-                                                 : each_lane(to, [](int at) { return cat("x[", at, ']'); });
+  // But it drops a rounding from double to float that is written so, if the result is widened again.
+  const bool uses_builtin = to.bits == from.bits || (to.is_float() && from.is_float() && to.bits < from.bits);
+  const std::string value = uses_builtin ? cat("__builtin_convertvector(x, ", type(to), ')')
+                                         : each_lane(to, [](int at) { return cat("x[", at, ']'); });
   return define(cat("sr_", short_name(to), "_from_", short_name(from)), to, type(from) + " x",
                 cat("return ", value, ';'));
 }

@@ -63,7 +63,7 @@ void check_types(const Function& kernel, const Target& target) {
 }
 
 LegalKernel legalize(const Function& kernel, const Target& target, const Abilities& abilities, DType index_type) {
-  LegalKernel legal = set_index_type(remove_hints(kernel), target, index_type);
+  LegalKernel legal = set_index_type(kernel, target, index_type);
   Function& function = legal.function;
   check_types(function, target);
   function = split_vectors(function, target, abilities);

@@ -9,9 +9,12 @@ struct LegalKernel {
   ir::Exprs index_bounds;  ///< As in `EmittedKernel`.
 };
 
+/// Drops attributes, `likely`, `thread_invariant` and `assume`. An `undef` becomes zero.
+[[nodiscard]] ir::Function remove_hints(const ir::Function& kernel);
+
 /// Rewrites a kernel so that each node is one operation of the target, with C's meaning. Level: kernels in, legal out.
-/// `index_type` is int32 or int64. The result has:
-/// - no hints, attributes, `floor_div` or `floor_mod`;
+/// The kernel has no hints, and `index_type` is int32 or int64. The result has:
+/// - no `floor_div` or `floor_mod`;
 /// - no division that can trap, and no shift by the type's width or more;
 /// - no scalar arithmetic on 8- and 16-bit integers or on bools, and no cast to bool;
 /// - bfloat16, and float16 without `has_float16`, only moved, chosen, reinterpreted, and cast to and from float32;

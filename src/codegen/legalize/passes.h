@@ -5,9 +5,6 @@
 /// The steps of `legalize`, in their order. Each gives a program that computes the same.
 namespace stratir::codegen {
 
-/// Drops attributes, `likely`, `thread_invariant` and `assume`. An `undef` becomes zero.
-[[nodiscard]] ir::Function remove_hints(const ir::Function& kernel);
-
 /// Gives loop variables, indices and arithmetic on sizes the type `index_type`, and data keeps its own.
 [[nodiscard]] LegalKernel set_index_type(const ir::Function& kernel, const Target& target, DType index_type);
 

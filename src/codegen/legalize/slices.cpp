@@ -14,13 +14,7 @@ using namespace ir;
 
 namespace {
 
-Expr shuffle_range(Exprs vectors, Lanes lanes) {
-  std::vector<int> indices(static_cast<size_t>(lanes.count));
-  std::iota(indices.begin(), indices.end(), lanes.first);
-  return Expr(Shuffle{std::move(vectors), std::move(indices)});
-}
-
-/// Some lanes of `pieces` laid end to end.
+/// As `shuffle_range`, with only the pieces that are needed.
 Expr pick(const Exprs& pieces, Lanes lanes) {
   Exprs covering;
   int start = 0;
@@ -67,6 +61,12 @@ std::vector<Lanes> partition(int lanes, int widest) {
     parts.push_back({first, static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(widest, lanes - first))))});
   }
   return parts;
+}
+
+Expr shuffle_range(Exprs vectors, Lanes lanes) {
+  std::vector<int> indices(static_cast<size_t>(lanes.count));
+  std::iota(indices.begin(), indices.end(), lanes.first);
+  return Expr(Shuffle{std::move(vectors), std::move(indices)});
 }
 
 Expr contiguous_base(const Expr& index) {
@@ -183,10 +183,13 @@ Expr Slicer::slice_guarded(const Expr& vector, Lanes lanes) {
 
 Expr Slicer::slice_shuffle(const Expr& vector, Lanes lanes) {
   const auto& shuffle = vector.get<Shuffle>();
-  if (lanes.count > 1) return lane_by_lane(vector, lanes);
-  int lane = shuffle.indices[static_cast<size_t>(lanes.first)];
+  const auto first = shuffle.indices.begin() + lanes.first;
+  const auto skips = [](int lane, int next) { return next != lane + 1; };
+  if (std::adjacent_find(first, first + lanes.count, skips) != first + lanes.count) return lane_by_lane(vector, lanes);
+  int lane = *first;
   for (const Expr& source : shuffle.vectors) {
-    if (lane < source.dtype().lanes) return slice(source, {lane, 1});
+    if (lane + lanes.count <= source.dtype().lanes) return slice(source, {lane, lanes.count});
+    if (lane < source.dtype().lanes) return lane_by_lane(vector, lanes);
     lane -= source.dtype().lanes;
   }
   STRATIR_UNREACHABLE();

@@ -13,6 +13,8 @@ struct Lanes {
 
 /// Covers `lanes` with powers of two, from `widest` down.
 [[nodiscard]] std::vector<Lanes> partition(int lanes, int widest);
+/// Some lanes of `vectors` laid end to end.
+[[nodiscard]] ir::Expr shuffle_range(ir::Exprs vectors, Lanes lanes);
 /// The first element of a contiguous index, or null.
 [[nodiscard]] ir::Expr contiguous_base(const ir::Expr& index);
 /// Whether `expr` is an `if_then_else`, `and` or `or` with a side that must not run in every case.

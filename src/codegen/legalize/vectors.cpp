@@ -6,6 +6,7 @@
 #include "codegen/legalize/slices.h"
 #include "codegen/memory_use.h"
 #include "ir/build.h"
+#include "support/numbers.h"
 
 namespace stratir::codegen {
 
@@ -48,6 +49,14 @@ class VectorSplitter final : public Binder {
     return lanes;
   }
 
+  /// Whether all lanes lie in an array that no other thread sees. A blend then does for a predicate.
+  [[nodiscard]] bool stays_in_registers(const Buffer& buffer, const Expr& index) const {
+    const std::optional<int64_t> first = as_integer(contiguous_base(index));
+    const bool is_private =
+        buffer->scope == Scope::local && memory_.of(buffer->data).origin == MemoryUse::Origin::allocation;
+    return has_registers() && is_private && first >= 0 && *first + index.dtype().lanes <= as_integer(buffer->shape[0]);
+  }
+
   /// Gives a variable that the slicer reads from `pieces`.
   Var define_pieces(const Var& var, Exprs pieces) {
     for (Expr& piece : pieces) piece = share(piece, var->name);
@@ -75,9 +84,12 @@ class VectorSplitter final : public Binder {
       const Expr value = slicer_.scalar(expr);
       const auto* load = value.as<Load>();
       const bool is_register = load && load->buffer->scope == Scope::local && as_integer(load->indices[0]);
-      return is_register || (!value.reads_memory() && !value.dtype().is_float()) ? expr : share(value);
+      return is_register || is_one_piece_ || (!value.reads_memory() && !value.dtype().is_float()) ? expr : share(value);
     }
     const auto* load = expr.as<Load>();
+    if (load && load->predicate && stays_in_registers(load->buffer, load->indices[0])) {
+      return prepare(select(load->predicate, ir::load(load->buffer, load->indices), constant(expr.dtype(), 0)));
+    }
     if (guards_memory(expr) || (load && load->predicate)) return expr;
     const Expr result = descend(expr);
     const int widest = load && !has_registers() ? aligned_lanes(load->buffer, load->indices[0]) : 1;
@@ -141,6 +153,9 @@ class VectorSplitter final : public Binder {
 
   Stmt split_store(Store store, const Span& span) {
     if (Stmt branch = branch_on_uniform_guard(store, span)) return branch;
+    if (store.predicate && stays_in_registers(store.buffer, store.indices[0])) {
+      store.value = select(std::exchange(store.predicate, {}), store.value, load(store.buffer, store.indices));
+    }
     const int count = store.value.dtype().lanes;
     int widest = 1;
     if (has_registers()) {
@@ -149,17 +164,19 @@ class VectorSplitter final : public Binder {
       widest = aligned_lanes(store.buffer, store.indices[0]);
     }
     const bool scatters = !contiguous_base(store.indices[0]);
-    if (has_registers() && count == widest && !scatters) return store_piece(store, {0, count}, widest, span);
 
     const Store original = store;
+    is_one_piece_ = has_registers() && count <= widest && is_power_of_two(count) && !scatters;
     for (Expr* operand : {&store.value, &store.indices[0], &store.predicate}) {
       *operand = prepared(*operand);
       const bool computes_whole = operand == &store.value && scatters && has_registers();
-      const bool is_one_piece = count == widest && !scatters;
-      if (computes_whole || (!is_one_piece && reads_other_lanes(*operand, original))) {
+
+      if (computes_whole ||
+          (!(count == widest && !scatters) && !is_one_piece_ && reads_other_lanes(*operand, original))) {
         *operand = compute_pieces(Var(store.buffer->name + "_next", operand->dtype()), *operand);
       }
     }
+    is_one_piece_ = false;
     Stmts stores;
     for (const Lanes lanes : partition(count, scatters ? 1 : widest))
       stores.push_back(store_piece(store, lanes, widest, span));
@@ -182,6 +199,7 @@ class VectorSplitter final : public Binder {
   const Target& target_;
   Abilities::Vectors vectors_;
   bool is_preparing_ = false;
+  bool is_one_piece_ = false;
 };
 
 }  // namespace

@@ -1,23 +1,23 @@
-#include "lower/inequalities.h"
+#include "arith/inequalities.h"
 
 #include "ir/build.h"
 #include "ir/visit.h"
 
-namespace stratir::lower {
+namespace stratir::arith {
 
 using namespace ir;
 
-std::optional<arith::Linear> as_inequality(const Expr& condition, arith::Analyzer& analyzer) {
+std::optional<Linear> as_inequality(const Expr& condition, Analyzer& analyzer) {
   const auto* pair = condition.as<Binary>();
   if (!pair || pair->op < BinaryOp::lt || pair->op > BinaryOp::ge || condition.reads_memory()) return std::nullopt;
   if (pair->a.dtype() != dtypes::i32 && pair->a.dtype() != dtypes::i64) return std::nullopt;
   const bool is_upper = pair->op <= BinaryOp::le;
   // Through a name the analyzer takes each side as a value, and keeps as one term what may wrap.
-  const arith::Analyzer::Scope scope(analyzer);
+  const Analyzer::Scope scope(analyzer);
   const Var low("low", pair->a.dtype()), high("high", pair->a.dtype());
   analyzer.define(low, is_upper ? pair->a : pair->b);
   analyzer.define(high, is_upper ? pair->b : pair->a);
-  arith::Linear sum = analyzer.linear(low - high);
+  Linear sum = analyzer.linear(low - high);
   for (const auto& term : sum.terms) {
     if (uses(term.atom, low) || uses(term.atom, high)) return std::nullopt;
   }
@@ -25,15 +25,15 @@ std::optional<arith::Linear> as_inequality(const Expr& condition, arith::Analyze
   return sum;
 }
 
-int64_t slope_of(const arith::Linear& sum, const Var& var) {
+int64_t slope_of(const Linear& sum, const Var& var) {
   for (const auto& term : sum.terms) {
     if (!term.atom.same_as(var) && uses(term.atom, var)) return 0;
   }
   return sum.coefficient_of(var);
 }
 
-Expr trips_below_zero(const arith::Linear& sum, const For& loop) {
-  arith::Linear room{{}, -sum.constant - 1};
+Expr trips_below_zero(const Linear& sum, const For& loop) {
+  Linear room{{}, -sum.constant - 1};
   DType dtype = room.constant == static_cast<int32_t>(room.constant) ? loop.var.dtype() : dtypes::i64;
   for (const auto& [atom, coefficient] : sum.terms) {
     if (!atom.same_as(loop.var)) room.terms.push_back({atom, -coefficient});
@@ -43,4 +43,4 @@ Expr trips_below_zero(const arith::Linear& sum, const For& loop) {
   return cast(loop.var.dtype(), dtype == loop.var.dtype() ? min(trips, loop.extent) : max(min(trips, loop.extent), 0));
 }
 
-}  // namespace stratir::lower
+}  // namespace stratir::arith

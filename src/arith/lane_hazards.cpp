@@ -1,14 +1,14 @@
-#include "lower/lane_hazards.h"
+#include "arith/lane_hazards.h"
 
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
 
+#include "arith/inequalities.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
-#include "lower/inequalities.h"
 
-namespace stratir::lower {
+namespace stratir::arith {
 namespace {
 
 using namespace ir;
@@ -26,10 +26,10 @@ struct Touch {
 
 class HazardFinder {
  public:
-  HazardFinder(const For& loop, arith::Analyzer& analyzer) : loop_(loop), analyzer_(analyzer) {}
+  HazardFinder(const For& loop, Analyzer& analyzer) : loop_(loop), analyzer_(analyzer) {}
 
   bool is_free() {
-    const arith::Analyzer::Scope scope(analyzer_);
+    const Analyzer::Scope scope(analyzer_);
     add_loop(loop_);
     walk(loop_.body);
     for (const Var& data : written_) {
@@ -103,7 +103,7 @@ class HazardFinder {
   }
 
   const For& loop_;
-  arith::Analyzer& analyzer_;
+  Analyzer& analyzer_;
   Substitution twins_;
   std::unordered_set<Var> own_;  ///< Each lane has its own copy of these.
   std::unordered_map<Var, std::vector<Touch>> touches_;
@@ -116,8 +116,6 @@ class HazardFinder {
 
 }  // namespace
 
-bool lanes_are_independent(const For& loop, arith::Analyzer& analyzer) {
-  return HazardFinder(loop, analyzer).is_free();
-}
+bool lanes_are_independent(const For& loop, Analyzer& analyzer) { return HazardFinder(loop, analyzer).is_free(); }
 
-}  // namespace stratir::lower
+}  // namespace stratir::arith

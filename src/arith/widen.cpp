@@ -1,27 +1,27 @@
-#include "lower/widen.h"
+#include "arith/widen.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "arith/inequalities.h"
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
-#include "lower/inequalities.h"
 
-namespace stratir::lower {
+namespace stratir::arith {
 namespace {
 
 using namespace ir;
 
 /// What is the same in all the lanes stays a scalar.
-class Widener final : public arith::ScopedRewriter {
+class Widener final : public ScopedRewriter {
  public:
-  Widener(const For& loop, arith::Analyzer& analyzer)
+  Widener(const For& loop, Analyzer& analyzer)
       : ScopedRewriter(analyzer), loop_(loop), lanes_(static_cast<int>(*as_integer(loop.extent))) {
     replace(loop.var, ramp(loop.min, integer(1), lanes_));
   }
 
   Stmt run() {
-    const arith::Analyzer::Scope scope(analyzer());
+    const Analyzer::Scope scope(analyzer());
     const Stmt body = rewrite(loop_.body);
     return has_failed_ ? Stmt() : body;
   }
@@ -180,7 +180,7 @@ class Widener final : public arith::ScopedRewriter {
 
   /// A bound on the lane holds in some lane exactly if it does at one end. Null for any other condition.
   Expr in_some_lane(const Expr& condition) {
-    const arith::Analyzer::Scope scope(analyzer());
+    const Analyzer::Scope scope(analyzer());
     analyzer().bind(loop_.var, {loop_.min, loop_.extent});
     const auto sum = as_inequality(condition, analyzer());
     const int64_t slope = sum ? slope_of(*sum, loop_.var) : 0;
@@ -197,6 +197,6 @@ class Widener final : public arith::ScopedRewriter {
 
 }  // namespace
 
-Stmt widen(const For& loop, arith::Analyzer& analyzer) { return Widener(loop, analyzer).run(); }
+Stmt widen(const For& loop, Analyzer& analyzer) { return Widener(loop, analyzer).run(); }
 
-}  // namespace stratir::lower
+}  // namespace stratir::arith

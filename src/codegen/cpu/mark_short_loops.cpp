@@ -1,0 +1,59 @@
+#include "codegen/cpu/optimize.h"
+#include "ir/build.h"
+#include "ir/rewrite.h"
+#include "target/target.h"
+
+namespace stratir::codegen {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t max_trips = 16;
+/// In instructions, roughly. It lets a tile that fills the registers be unrolled whole.
+constexpr int64_t max_unrolled_cost = 160;
+constexpr int64_t cost_of_a_function = 25;
+
+class ShortLoopMarker final : public Rewriter {
+ public:
+  explicit ShortLoopMarker(const Target& target) : target_(target) {}
+
+ private:
+  [[nodiscard]] int64_t registers(DType dtype) const {
+    return (dtype.bytes() + target_.vector_bytes - 1) / target_.vector_bytes;
+  }
+
+  Expr visit_index(const Expr& index) override { return index; }
+
+  Expr visit(const Expr& expr) override {
+    if (expr.as<Call>()) cost_ += cost_of_a_function * registers(expr.dtype());
+    if (expr.as<Binary>() || expr.as<Select>() || expr.as<Cast>()) cost_ += registers(expr.dtype());
+    return descend(expr);
+  }
+
+  Stmt visit(const Stmt& stmt) override {
+    if (const auto* store = stmt.as<Store>()) cost_ += registers(store->value.dtype());
+    if (!stmt.as<For>()) return descend(stmt);
+    const int64_t outside = std::exchange(cost_, 0);
+    For loop = descend(stmt).get<For>();
+    const int64_t trips = as_integer(loop.extent).value_or(INT64_MAX);
+    if (loop.loop_kind == LoopKind::serial && trips <= max_trips && trips * cost_ <= max_unrolled_cost) {
+      loop.loop_kind = LoopKind::unrolled;
+    }
+    // A loop that stays one keeps those around it rolled too.
+    const bool vanishes = loop.loop_kind == LoopKind::unrolled && trips <= max_trips && cost_ <= max_unrolled_cost;
+    cost_ = outside + (vanishes ? trips * cost_ : max_unrolled_cost + 1);
+    return Stmt(std::move(loop), stmt.span());
+  }
+
+  const Target& target_;
+  int64_t cost_ = 0;
+};
+
+}  // namespace
+
+Function mark_short_loops(const Function& kernel, const Target& target) {
+  return ShortLoopMarker(target).rewrite(kernel);
+}
+
+}  // namespace stratir::codegen

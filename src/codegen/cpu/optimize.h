@@ -1,0 +1,17 @@
+#pragma once
+#include "ir/fwd.h"
+
+/// What a C compiler does badly, or only at a level of optimisation that is slow to compile. Level: kernels in and out.
+namespace stratir::codegen {
+
+/// Runs the trips of plain loops in the lanes of vectors. It takes the innermost loop that `plan_loop` accepts, which
+/// for a matmul is the one around the reduction.
+///
+///     for j in range(70): Y[j] = X[j]    ->    for j in range(4): Y[ramp(j * 16, 1, 16)] = X[ramp(j * 16, 1, 16)]
+///                                              Y[ramp(64, 1, 6)] = X[ramp(64, 1, 6)]
+[[nodiscard]] ir::Function vectorize_plain_loops(const ir::Function& kernel, const Target& target);
+
+/// Marks short loops with small bodies as unrolled, so that the arrays that they index can stay in registers.
+[[nodiscard]] ir::Function mark_short_loops(const ir::Function& kernel, const Target& target);
+
+}  // namespace stratir::codegen
