@@ -22,7 +22,11 @@ class StmtMapper final : public Rewriter {
 
  private:
   Expr visit(const Expr& expr) override { return expr; }
-  Stmt visit(const Stmt& stmt) override { return mapping_(descend(stmt)); }
+  Stmt visit(const Stmt& stmt) override {
+    Stmt result = descend(stmt);
+    // A sequence that has shrunk to one item is that item, which the callback has seen.
+    return result.kind() == stmt.kind() ? mapping_(result) : result;
+  }
 
   StmtMapping mapping_;
 };

@@ -70,9 +70,10 @@ constexpr Pass to_loops[] = {
     {"remove_blocks", plain<remove_blocks>},
     {"resolve_views", plain<resolve_views>},
     {"apply_hints", plain<apply_hints>},
-    {"check_bounds", [](const Job& job) { return check_bounds(job.function), job.function; }, optional},
     {"place_buffers", plain<memory::place_buffers>},
     {"shrink_buffers", plain<memory::shrink_buffers>},
+    // Some schedules overshoot a temporary's declared shape, which no longer matters once it is shrunk.
+    {"check_bounds", [](const Job& job) { return check_bounds(job.function), job.function; }, optional},
     {"hoist_global_buffers", plain<memory::hoist_global_buffers>},
     {"simplify", plain<arith::simplify>, optional},
 };

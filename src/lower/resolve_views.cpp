@@ -52,6 +52,7 @@ class ViewResolver final : public Rewriter {
 
   Stmt visit(const Stmt& before) override {
     Stmt stmt = descend(before);
+    if (before.as<Sequence>()) return stmt;
     if (const auto* allocate = stmt.as<Allocate>()) roots_[allocate->buffer->data] = allocate->buffer;
     if (const auto* view = stmt.as<View>()) return resolve(before.get<View>().buffer, view->buffer, stmt.span());
     const auto* let = stmt.as<Let>();

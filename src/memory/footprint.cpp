@@ -106,7 +106,8 @@ Window Footprints::window_from(const Expr& base, const Temporary& temporary, siz
     reach.max = std::max(reach.max, equal(max, base) ? 0 : analyzer.bounds(max - base).max);
   }
   const auto start = as_integer(base), size = as_integer(whole);
-  if (start) reach = intersect(reach, {-*start, size ? *size - 1 - *start : arith::Interval::no_max});
+  // An index that may leave the axis is reported against the shape that the user wrote.
+  if (start && !reach.within(-*start, size ? *size - 1 - *start : largest_useful_bound)) return {};
   if (reach.min <= reach.max && reach.within(-largest_useful_bound, largest_useful_bound)) {
     const int64_t extent = reach.max - reach.min + 1;
     if (size && extent >= *size) return {};
