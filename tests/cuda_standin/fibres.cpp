@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "guarded.h"
 #include "support/numbers.h"
@@ -54,9 +55,18 @@ Resume scheduler;
 
 [[gnu::noinline, noreturn]] void jump(Resume to) { __builtin_longjmp(to, 1); }
 
-[[gnu::noinline]] void pass(Resume from, Resume to) {
-  if (__builtin_setjmp(from) == 0) jump(to);
+void start_running();
+
+/// Goes on at `to`, or with a new fibre if that is null.
+void save_and_jump(Resume from, Resume to) {
+  if (__builtin_setjmp(from) != 0) return;
+  if (to) jump(to);
+  start_running();
+  std::abort();
 }
+
+/// Called through a pointer, or the compiler would keep values in registers that it sees no use of in there.
+void (*const volatile pass)(Resume, Resume) = save_and_jump;
 
 Fibre& wait_as(State state) {
   Fibre& self = fibres[running];
@@ -72,9 +82,9 @@ void run_kernels_forever() {
   }
 }
 
-[[gnu::noinline]] void start(size_t number) {
+[[gnu::noinline]] void start_running() {
   static std::map<size_t, void*> stacks;
-  void*& stack = stacks[number];
+  void*& stack = stacks[running];
   if (!stack)
     stack = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (stack == MAP_FAILED) std::abort();
@@ -86,13 +96,11 @@ void run_kernels_forever() {
   setcontext(&context);
 }
 
-[[gnu::noinline]] void resume(size_t number) {
+void resume(size_t number) {
   running = number;
   Fibre& fibre = fibres[number];
   services.thread_index = fibre.index;
-  if (fibre.has_started) return pass(scheduler, fibre.resume);
-  fibre.has_started = true;
-  if (__builtin_setjmp(scheduler) == 0) start(number);
+  pass(scheduler, std::exchange(fibre.has_started, true) ? fibre.resume : nullptr);
 }
 
 void fail(Fault fault, const char* what, int line) {

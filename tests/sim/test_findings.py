@@ -155,7 +155,7 @@ def test_a_view_may_not_reach_past_its_memory():
     [
         ("unwritten_read", "S[t]", "reads 'S' at [0], which was never written"),
         ("unwritten_read", "L[1]", "reads 'L' at [1]"),
-        ("division_by_zero", "100 // (X[b, t] - 70)", "thread 6 of block 1: X[b, t] - 70 is 0"),
+        ("division_by_zero", "100 // (X[b, t] - 70)", "thread 6 of block 1: (X[b, t] - 70) is 0"),
         ("division_by_zero", "T.truncmod(100, t)", "t is 0"),
         ("oversized_shift", "1 << t", "shifts int32 by 32 bits"),
         ("cast_out_of_range", "T.Cast('int8', T.Cast('float32', t * 4))", "casts 128 to int8"),
