@@ -9,7 +9,7 @@ TEST_PACKAGES := libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvul
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test build build-tests lint format clean
+.PHONY: demo test fuzz-parser build build-tests lint format clean
 
 demo: build
 	python examples/demo.py
@@ -28,6 +28,16 @@ build-tests: build $(VENV)/has-test
 	tools/install-packages $(TEST_PACKAGES)
 	cmake -B $(BUILD) -DSTRATIR_TESTS=ON >/dev/null
 	cmake --build $(BUILD) -j $(JOBS)
+
+# Under libFuzzer, ASan and UBSan. An input that fails is left in $(BUILD)/fuzz.
+SECONDS_OF_FUZZING ?= 1200
+fuzz-parser: build $(VENV)/has-test
+	tools/install-packages clang 'libclang-rt-dev|libclang-common-14-dev'
+	cmake -S . -B $(BUILD)/fuzz -G Ninja -DSTRATIR_FUZZ=ON -DSTRATIR_PYTHON=OFF -DCMAKE_CXX_COMPILER=clang++ \
+	  -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+	cmake --build $(BUILD)/fuzz -j $(JOBS) --target parser_fuzzer
+	python tests/fuzz/parser_seeds.py $(BUILD)/fuzz/corpus
+	cd $(BUILD)/fuzz && ./parser_fuzzer corpus -max_total_time=$(SECONDS_OF_FUZZING) -max_len=4096 -timeout=60
 
 lint: build-tests $(VENV)/has-lint
 	ruff check .

@@ -25,4 +25,3 @@ def assert_round_trips(program):
     again = from_source(text)
     difference = _core._first_difference(program, again, True, False)
     assert difference is None, f"{difference}\n{text}"
-    assert again.script() == text

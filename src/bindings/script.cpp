@@ -112,11 +112,15 @@ void bind_script(nb::module_& module) {
             });
           },
           nb::arg().none())
-      .def("__iter__",
-           [](const Object& object) { return nb::iter(from_object(script::make_list(script::iterate(object)))); })
+      // Python evaluates `T.Buffer | None` in the annotations of plain functions.
+      .def(
+          "__or__", [](nb::handle self, nb::handle) { return nb::borrow(self); }, nb::arg().none())
+      .def(
+          "__ror__", [](nb::handle self, nb::handle) { return nb::borrow(self); }, nb::arg().none())
       .def("__repr__",
            [](const Object& object) { return to_str(cat("<", script::describe(object), " of TVMScript>")); })
       .def("_as_expr", [](const Object& object) { return to_python(script::try_expr(object)); });
+  module.attr("ScriptObject").attr("__iter__") = nb::none();
   nb::class_<ScriptFile>(module, "ScriptFile")
       .def("__init__",
            [](ScriptFile* self, nb::handle name, const nb::bytes& text) {

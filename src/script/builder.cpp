@@ -43,9 +43,25 @@ ir::Stmt FunctionBuilder::with_root(const ir::Stmt& body) {
   return ir::Stmt(ir::Block{.name = "root", .buffers = std::move(root_buffers_), .body = body}, function_.span);
 }
 
+ir::Expr FunctionBuilder::returned(const ir::Expr& value) {
+  DType& type = function_.return_type;
+  if (type.is_void()) {
+    type = value.dtype();
+    infers_return_type_ = true;
+  }
+  if (infers_return_type_ && type != value.dtype()) {
+    throw Error(cat("this returns ", value.dtype(), ", and an earlier line returns ", type))
+        .help("give the function its type, as in `-> T.float32`");
+  }
+  return ir::cast(type, value);
+}
+
 void FunctionBuilder::emit(ir::Stmt stmt) {
   if (!stmt) return;
   ++progress_;
+  if (const auto* result = stmt.as<ir::Return>(); result && result->value) {
+    stmt = ir::Stmt(ir::Return{returned(result->value)}, stmt.span());
+  }
   stmt = ir::name_repeated_parts(stmt);
   for (const ir::Stmt& item : ir::items_of(stmt)) {
     ir::for_each_child(item, [](const ir::Expr& expr) { ir::check_expression_size(expr); }, {});

@@ -87,6 +87,7 @@ class FunctionBuilder {
   ir::Stmt closed(Frame& frame);
   ir::Stmt closed_block(OpenBlock& open, const Span& span);
   ir::Stmt with_root(const ir::Stmt& body);
+  ir::Expr returned(const ir::Expr& value);
   void remember(const ir::Buffer& buffer);
   void define(const ir::Var& var);
 
@@ -104,6 +105,7 @@ class FunctionBuilder {
   std::unordered_map<ir::Var, ir::ThreadAxis> threads_;
   std::unordered_set<ir::Var> defined_;
   bool defines_twice_ = false;
+  bool infers_return_type_ = false;
   ir::Stmt bare_pointer_;
 };
 

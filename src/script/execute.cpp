@@ -208,10 +208,7 @@ void Interpreter::execute_return(const Node& node) {
   } else if (value.as<ir::Stmt>()) {
     emit(value, span(node));
   } else {
-    const DType declared = builder_->function().return_type;
-    const ir::Expr result = value.is_none() ? ir::Expr() : to_expr(value, span(node[0]));
-    builder_->emit(
-        ir::Stmt(ir::Return{result && !declared.is_void() ? ir::cast(declared, result) : result}, span(node)));
+    builder_->emit(ir::Stmt(ir::Return{value.is_none() ? ir::Expr() : to_expr(value, span(node[0]))}, span(node)));
   }
 }
 

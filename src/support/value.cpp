@@ -11,7 +11,7 @@ namespace {
 template <class Entries>
 auto place_of(Entries& entries, std::string_view key) {
   return std::partition_point(entries.begin(), entries.end(),
-                              [&](const Dict::Entry& entry) { return entry.key < key; });
+                              [&](const Dict::Entry& entry) { return entry.key.compare(key) < 0; });
 }
 
 void append_real(std::string& out, double number) {

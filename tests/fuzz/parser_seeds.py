@@ -6,11 +6,12 @@ from pathlib import Path
 TESTS = Path(__file__).parents[1]
 sys.path[:0] = [str(TESTS), str(TESTS / "script")]
 
-from scripts import function_text  # noqa: E402
 from test_refusals import WRONG  # noqa: E402
 from test_round_trip import PARAMETERS, SAMPLES, Generator  # noqa: E402
 from test_saved_forms import FORMS  # noqa: E402
 from test_spellings import OLD_AND_NEW  # noqa: E402
+
+from scripts import function_text  # noqa: E402
 
 texts = [
     *FORMS.values(),

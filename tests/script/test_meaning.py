@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scripts import assert_round_trips, assert_same, parse_body
 
+from scripts import assert_round_trips, assert_same, parse_body
 from stratir import _sim
 from stratir.script import T
 
@@ -122,6 +122,15 @@ def test_a_loop_with_a_step_reads_its_bounds_once():
 
 def test_an_empty_range_does_nothing():
     assert run("for i in range(3, 1):\n    A[0] = 9\nfor i in T.serial(3, 2, step=2):\n    A[0] = 9")[0] == 0
+
+
+@pytest.mark.parametrize("bounds", ["T.uint8(A[3]), T.uint8(A[1])", "T.uint32(A[1]), -1", "T.uint32(3), T.uint32(1)"])
+def test_an_empty_range_of_unsigned_bounds_does_not_wrap(bounds):
+    assert run(f"for i in range({bounds}):\n    A[0] = 9")[0] == 0
+
+
+def test_a_function_returns_the_type_of_its_value():
+    assert _sim.run(parse_body("return n * 0.5", "n: T.int32"), 3) == 1.5
 
 
 def test_while_break_and_continue():

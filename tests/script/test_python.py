@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pytest
-from scripts import assert_round_trips, assert_same, parse_body
 
 import stratir
+from scripts import assert_round_trips, assert_same, parse_body
 from stratir import _sim
 from stratir.script import I, T, from_source
 
@@ -81,7 +81,7 @@ def test_a_plain_function_is_called_on_expressions():
     @T.prim_func
     def main(A: T.Buffer((4,), "int32")):
         for i in range(4):
-            A[i] = functools.reduce(operator.mul, clamped(A[i], high=2)) + sum(map(lambda k: k * i, range(3)))  # noqa: C417
+            A[i] = functools.reduce(operator.mul, clamped(A[i], high=2)) + sum(map(lambda k: k * i, range(3)))
 
     assert result(main) == [0, 2, 2, 3]
 
@@ -116,7 +116,7 @@ def test_an_inline_function_sees_and_changes_the_scalars_around_it():
 
         @T.inline
         def take(i):
-            total = total + A[i]
+            total = total + A[i]  # noqa: F823
             return total * 2
 
         take(3)

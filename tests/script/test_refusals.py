@@ -1,9 +1,9 @@
 """A wrong script gets its cause and its line."""
 
 import pytest
-from scripts import function_text, parse_body
 
 import stratir
+from scripts import function_text, parse_body
 from stratir.script import from_source
 
 # The fault is on the last line of each body.
@@ -43,6 +43,8 @@ WRONG = [
     ("for i in [1, 2]: pass", "cannot run over a list"),
     ("for i in range(4, 0, -1): pass", "must be positive"),
     ("break", "not inside a loop"),
+    ("if n:\n    return 1\nreturn 0.5", "float32, and an earlier line returns int32"),
+    ("for i in range(T.atomic_add(A[0], 1).astype('int32'), 4): pass", "twice"),
     ("T.serial(4)", "for i in"),
     ('T.sblock("b")', "must follow `with`"),
     ("with A: pass", "cannot open"),

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scripts import assert_round_trips, parse_body
 
+from scripts import assert_round_trips, parse_body
 from stratir import _core, _sim
 from stratir.script import from_source
 

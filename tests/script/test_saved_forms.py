@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from scripts import assert_same
 
 import stratir
+from scripts import assert_same
 from stratir.script import from_source
 
 TEXT = """\

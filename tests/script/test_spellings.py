@@ -1,8 +1,8 @@
 """Older spellings give the program that the present one gives, and what Stratir cannot run is kept."""
 
 import pytest
-from scripts import assert_round_trips, assert_same, function_text, parse_body
 
+from scripts import assert_round_trips, assert_same, function_text, parse_body
 from stratir.script import from_source
 
 OLD_AND_NEW = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from stratir import _core
 from stratir._errors import Error
+from stratir.script import _define as _define
 from stratir.script._language import Language
 from stratir.script._scope import Scope
 

@@ -13,24 +13,32 @@ using ir::LoopKind;
 
 DType wider(DType a, DType b) { return b.bits > a.bits ? b : a; }
 
-/// Both ends in one type. A Python integer takes that of the other end.
+/// A length that the ends' type cannot hold makes it an int64.
+ir::Range constant_range(DType dtype, int64_t start, int64_t stop) {
+  const Integer length = std::max<Integer>(Integer{stop} - start, INT64_MIN);
+  if (length > INT64_MAX) throw Error("this range is too long: its length does not fit in 64 bits");
+  if (length > highest_integer(dtype) || length < lowest_integer(dtype)) dtype = dtypes::i64;
+  return {ir::constant(dtype, start), ir::constant(dtype, static_cast<int64_t>(length))};
+}
+
+/// Both ends get one type.
 ir::Range range_between(const Object& start, const Object& stop, const Span& span) {
-  const ir::Expr first = start.is_none() ? ir::integer(0) : to_size(start, span);
-  const ir::Expr last = to_size(stop, span);
-  const bool starts_at_zero = !start.expr() && ir::is_integer(first, 0);
-  const DType dtype = starts_at_zero ? last.dtype()
-                                     : wider(wider(last.dtype(), first.dtype()),
-                                             first.dtype() == last.dtype() ? last.dtype() : dtypes::i32);
-  const ir::Expr min = ir::cast(dtype, first);
+  ir::Expr last = to_size(stop, span);
+  const bool from_zero = !start.expr() && (start.is_none() || ir::is_integer(to_size(start), 0));
+  ir::Expr first = from_zero ? ir::constant(last.dtype(), 0) : to_size(start, span);
+  if (first.has_effect())
+    throw Error("the start of this range has an effect, which would happen twice").help("give it a name first");
+  if (first.dtype().is_signed() != last.dtype().is_signed()) first = ir::cast(dtypes::i64, first);
+  if (first.dtype() == dtypes::i64) last = ir::cast(dtypes::i64, last);
+  ir::promote(first, last, span);
   const auto low = ir::as_integer(first);
   const auto high = ir::as_integer(last);
-  if (low && high &&
-      (Integer{*high} - *low > highest_integer(dtype) || Integer{*high} - *low < lowest_integer(dtype))) {
-    if (*high < *low) return {min, ir::constant(dtype, 0)};
-    if (dtype.bits == 64) throw Error("this range is too long: its length does not fit in 64 bits");
-    return {ir::cast(dtypes::i64, first), ir::constant(dtypes::i64, *high - *low)};
-  }
-  return {min, extent_between(min, ir::cast(dtype, last))};
+  if (low && high && first.dtype() != dtypes::u64) return constant_range(first.dtype(), *low, *high);
+  const ir::Expr extent = extent_between(first, last);
+  // An unsigned difference would wrap where the range is empty.
+  const auto* sum = last.as<ir::Binary>();
+  const bool may_wrap = first.dtype().is_unsigned() && !ir::is_integer(first, 0) && !(sum && sum->b.same_as(extent));
+  return {first, may_wrap ? ir::max(first, last) - first : extent};
 }
 
 /// An extent, or a pair of a start and a stop.
@@ -45,6 +53,9 @@ Loops::Loop loop_over(const Call& call, ir::Range range) {
   if (!dtype.is_integer() || dtype.is_vector()) refuse("a type of integers", call["dtype"]);
   Loops::Loop loop{ir::cast(dtype, range.min), ir::cast(dtype, range.extent)};
   if (const ir::Expr step = call.has("step") ? call.size("step") : ir::Expr(); step && !ir::is_integer(step, 1)) {
+    if (step.has_effect() || loop.extent.has_effect()) {
+      throw Error("a bound of this loop has an effect, which would happen twice").help("give it a name first");
+    }
     if (ir::is_integer(step, 0)) throw Error("the step of a loop must be positive");
     loop.step = ir::cast(dtype, step);
     loop.extent = ir::ceildiv(loop.extent, loop.step, call.span);
