@@ -74,7 +74,8 @@ def test_oclgrind_agrees_that_there_are_no_races():
         "for name in g.CASES: g.holds(name, lambda f, *a: stratir.build(f, 'opencl')(*a))\n"
         "print('ran on', stratir.device('opencl').name)"
     )
-    command = ["oclgrind", "--data-races", sys.executable, "-c", script]
+    # Its optimiser makes integers of odd widths, which it then cannot run.
+    command = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable", sys.executable, "-c", script]
     result = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=False)
     # oclgrind exits with 0 whatever it finds.
     assert (result.returncode, result.stderr) == (0, "")
