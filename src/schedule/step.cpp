@@ -253,7 +253,9 @@ std::string Step::subjects() const {
   std::vector<std::string> names;
   const bool names_block =
       std::any_of(subjects_.begin(), subjects_.end(), [](const Site* site) { return site->block(); });
-  for (const Site* site : subjects_) names.push_back(cat(*site));
+  for (auto site = subjects_.begin(); site != subjects_.end(); ++site) {
+    if (std::find(subjects_.begin(), site, *site) == site) names.push_back(cat(**site));
+  }
   std::string text = join(names);
   if (names_block || subjects_.empty()) return text;
   const Sites leaves = subjects_.back()->leaves();

@@ -2,12 +2,19 @@
 
 #include <algorithm>
 
-#include "ir/visit.h"
+#include "ir/build.h"
+#include "ir/rewrite.h"
 #include "schedule/refusal.h"
 
 namespace stratir::schedule {
 
 using namespace ir;
+
+namespace {
+
+bool only_groups(const Block& block) { return block.axes.empty() && block.reads.empty() && block.writes.empty(); }
+
+}  // namespace
 
 Place Place::of(const Stmt& stmt) {
   if (const auto* loop = stmt.as<For>()) return {0, loop->var};
@@ -127,10 +134,16 @@ void Tree::add_plain(const Stmt& stmt, const Position& at) {
   has_loose_definitions_ = has_loose_definitions_ || stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
 }
 
-/// A block that only groups others may declare nothing, and what a predicate or a binding loads is never declared.
+/// A block that only groups others may declare nothing, one store may be declared wider than it is, and what a
+/// predicate or a binding loads is never declared.
 void Tree::complete_regions(Site& site) const {
   const Block& block = *site.block();
-  if (block.axes.empty() && block.reads.empty() && block.writes.empty()) site.inferred = infer(block);
+  if (only_groups(block)) site.inferred = infer(block);
+  if (block.body.as<Store>() && block.writes.size() == 1) {
+    const auto& ranges = block.writes[0].ranges;
+    const auto is_wide = [](const Range& range) { return !is_integer(range.extent, 1); };
+    if (std::any_of(ranges.begin(), ranges.end(), is_wide)) site.inferred = infer(block);
+  }
   const auto add_reads = [&](const Expr& expr) {
     if (!expr || !expr.reads_memory()) return;
     if (!site.inferred) site.inferred = {block.reads, block.writes};
@@ -142,22 +155,34 @@ void Tree::complete_regions(Site& site) const {
   for (const BlockAxis& axis : block.axes) add_reads(axis.value);
 }
 
+Buffer Tree::buffer_of(const Var& data) const {
+  for (const Param& param : function_.params) {
+    if (param.var == data) return param.buffer;
+  }
+  for (const Site& site : sites_) {
+    if (!site.block()) continue;
+    for (const Buffer& buffer : site.block()->buffers) {
+      if (buffer->data == data) return buffer;
+    }
+    for (const Match& match : site.block()->matches) {
+      if (match.buffer->data == data) return match.buffer;
+    }
+  }
+  return {};
+}
+
 arith::AccessRegions Tree::infer(const Block& block) const {
-  return arith::infer_regions(block, [&](const Var& data) {
-    for (const Param& param : function_.params) {
-      if (param.var == data) return param.buffer;
-    }
-    for (const Site& site : sites_) {
-      if (!site.block()) continue;
-      for (const Buffer& buffer : site.block()->buffers) {
-        if (buffer->data == data) return buffer;
-      }
-      for (const Match& match : site.block()->matches) {
-        if (match.buffer->data == data) return match.buffer;
-      }
-    }
-    return Buffer();
+  const auto find_buffer = [&](const Var& data) { return buffer_of(data); };
+  if (!has_block(block.body)) return arith::infer_regions(block, find_buffer);
+  Block filled = block;
+  filled.body = rewrite_stmts(block.body, [&](const Stmt& stmt) {
+    if (!stmt.as<Block>() || !only_groups(stmt.get<Block>())) return stmt;
+    Block group = stmt.get<Block>();
+    const auto [reads, writes] = arith::infer_regions(group, find_buffer);
+    std::tie(group.reads, group.writes) = std::tie(reads, writes);
+    return Stmt(std::move(group));
   });
+  return arith::infer_regions(filled, find_buffer);
 }
 
 Block Tree::with_inferred_regions(Block block) const {

@@ -89,6 +89,7 @@ class Tree {
   void add_plain(const ir::Stmt& stmt, const Position& at);
   Site& add_site(const ir::Stmt& stmt, Place place, const Position& at);
   void complete_regions(Site& site) const;
+  [[nodiscard]] ir::Buffer buffer_of(const ir::Var& data) const;
   [[nodiscard]] arith::AccessRegions infer(const ir::Block& block) const;
 
   ir::Function function_;

@@ -110,6 +110,12 @@ bool has_axis(const Block& block, AxisKind kind) {
                      [&](const BlockAxis& axis) { return axis.axis_kind == kind; });
 }
 
+bool init_reads_result(const Block& block) {
+  return any_expr(block.init, [&](const Expr& expr) {
+    return expr.as<Load>() && find_region(block.writes, expr.get<Load>().buffer);
+  });
+}
+
 bool is_elementwise(const Site& leaf) {
   const Block* block = leaf.block();
   return block && !has_axis(*block, AxisKind::reduce) && !has_axis(*block, AxisKind::scan) &&
@@ -151,14 +157,36 @@ void require_reduction(const Site& block) {
 
 void require_complete_or_reduction(const Site& block) {
   block.block()->init ? require_reduction(block) : require_complete(block);
+  if (init_reads_result(*block.block())) refuse(block, cat("the init of ", block, " reads its result"));
 }
 
-void require_unguarded(const Site& block) {
+void require_self_contained(const Site& block) {
   if (block.guarded) refuse(block, cat(block, " stands under a condition"), "write the condition with T.where");
+  const Iterators loops = iterators_of(block.loops());
+  const auto is_loop = [&](const Expr& expr) { return expr.as<Variable>() && uses_any(expr, loops); };
+  if (any_expr(block.block()->body, is_loop))
+    refuse(block, cat(block, " uses the variables of its loops in place of axes"));
 }
 
 bool is_covered(const Tree& tree, const Site& leaf, const Region& read) {
   return is_covered(tree, leaf, read, writers_of(leaf.scope(), read.buffer));
+}
+
+bool reads_old_value(const Tree& tree, const Site& block, const Buffer& buffer) {
+  if (block.block()->init) {
+    if (init_reads_result(*block.block())) return true;
+    Facts facts(tree, block.scope());
+    const Substitution first_trip = at_start(iterators_of(block.loops()));
+    return std::any_of(block.block()->axes.begin(), block.block()->axes.end(), [&](const BlockAxis& axis) {
+      return axis.axis_kind == AxisKind::reduce && !facts.at_most(substitute(axis.value, first_trip), axis.domain.min);
+    });
+  }
+  if (block.children.empty()) return find_region(block.reads(), buffer);
+  const Sites readers = readers_of(block, buffer), writers = writers_of(block, buffer);
+  return std::any_of(readers.begin(), readers.end(), [&](const Site* reader) {
+    return writers.empty() || writers[0]->order >= reader->order ||
+           !is_covered(tree, *reader, *find_region(reader->reads(), buffer));
+  });
 }
 
 std::optional<Read> find_uncovered_read(const Tree& tree, const Site& scope) {

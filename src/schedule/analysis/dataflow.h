@@ -20,6 +20,8 @@ namespace stratir::schedule {
 /// Whether a leaf writes a buffer that outlives its scope.
 [[nodiscard]] bool is_output(const Site& leaf);
 [[nodiscard]] bool has_axis(const ir::Block& block, ir::AxisKind kind);
+/// As in `O[i] *= scale[i]`, which carries on from an earlier result.
+[[nodiscard]] bool init_reads_result(const ir::Block& block);
 /// Whether its axes are all spatial, and it reads nothing that it writes.
 [[nodiscard]] bool is_elementwise(const Site& leaf);
 /// Whether its axes are spatial or reduce, and the latter do not index what it writes. It need not have an init.
@@ -29,11 +31,13 @@ namespace stratir::schedule {
 void require_complete(const Site& block);
 void require_reduction(const Site& block);
 void require_complete_or_reduction(const Site& block);
-/// Refuses a block that stands under a condition.
-void require_unguarded(const Site& block);
+/// Refuses a block whose axes do not tell what it does: it stands under a condition, or uses its loops directly.
+void require_self_contained(const Site& block);
 
 /// Whether the earlier writers of `read`, if any, give all of it within the loops that they share with `leaf`.
 [[nodiscard]] bool is_covered(const Tree& tree, const Site& leaf, const ir::Region& read);
+/// Whether a block that writes `buffer` may need what it held before the block's loops began.
+[[nodiscard]] bool reads_old_value(const Tree& tree, const Site& block, const ir::Buffer& buffer);
 struct Read {
   const Site* leaf;
   ir::Buffer buffer;

@@ -27,6 +27,10 @@ struct Factors {
   }
 };
 
+bool is_extreme(const Expr& expr) {
+  return expr.as<Binary>() && (expr.get<Binary>().op == BinaryOp::min || expr.get<Binary>().op == BinaryOp::max);
+}
+
 Expr cancel_factors(const Expr& a, const Expr& b) {
   Factors above, under;
   above.add(a);
@@ -92,7 +96,17 @@ Exprs values_of(const Block& block) {
 
 Expr predicate_of(const Site& leaf) { return leaf.block() ? leaf.block()->predicate : Expr(); }
 
+Expr conjoin(Expr a, const Expr& b) {
+  for (const Expr& part : conjuncts(b)) a = logical_and(a, part);
+  return a;
+}
+
 Facts::Facts(const Tree& tree, const Site& at) : Analyzer(tree.function()) {
+  for (const Param& param : tree.function().params) {
+    for (size_t axis = 0; param.buffer && axis < param.buffer->shape.size(); ++axis) {
+      if (param.buffer->shape[axis].as<Binary>()) assume(ge(param.buffer->shape[axis], 0));
+    }
+  }
   Sites path;
   for (const Site* site = &at; site; site = site->parent) path.push_back(site);
   for (auto site = path.rbegin(); site != path.rend(); ++site) {
@@ -105,7 +119,17 @@ void Facts::bind(const Iterators& iterators) {
   for (const Iterator& iterator : iterators) bind(iterator.var, iterator.range);
 }
 
-Expr Facts::tidy(const Expr& index) { return as_integer(index) ? index : simplify_index(index); }
+Expr Facts::tidy(const Expr& index) {
+  if (as_integer(index)) return index;
+  const Expr simple = simplify_index(index);
+  if (!any_expr(simple, [](const Expr& part) { return is_extreme(part); })) return simple;
+  // The operands of a minimum or a maximum keep the order in which the user wrote them.
+  return rewrite_exprs(simple, [&](const Expr& part) {
+    if (!is_extreme(part)) return part;
+    const Expr swapped(Binary{part.get<Binary>().op, part.get<Binary>().b, part.get<Binary>().a});
+    return any_expr(index, [&](const Expr& old) { return equal(old, swapped); }) ? swapped : part;
+  });
+}
 
 /// Terms go to the side where they are positive, and so does the constant.
 Expr Facts::comparison(BinaryOp op, const Expr& a, const Expr& b) {

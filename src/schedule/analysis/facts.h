@@ -27,6 +27,9 @@ using Iterators = std::vector<Iterator>;
 /// Null for a plain statement.
 [[nodiscard]] ir::Expr predicate_of(const Site& leaf);
 
+/// `a and b` as one chain from the left. Either may be null.
+[[nodiscard]] ir::Expr conjoin(ir::Expr a, const ir::Expr& b);
+
 /// An analyzer that knows the loops and axes around a site, and writes its results as TVM's users expect to read them.
 class Facts : public arith::Analyzer {
  public:

@@ -5,16 +5,7 @@
 #include "ir/build.h"
 
 namespace stratir::schedule {
-namespace {
-
 using namespace ir;
-
-Expr plus(const Expr& a, const Expr& b) {
-  const auto number = as_integer(b);
-  return number && *number < 0 ? a - negate(b) : a + b;
-}
-
-}  // namespace
 
 bool IterMap::is_whole(const Digit& digit) const {
   return is_integer(digit.lower, 1) && facts_->same(digit.extent, source(digit).extent);
@@ -41,7 +32,7 @@ Expr IterMap::to_expr(const Sum& sum) const {
   if (sum.digits.empty()) return sum.base;
   Expr start = constant(sum.base.dtype(), 0);
   const Expr value = to_expr(sum.digits[0], &start);
-  return plus(value, is_integer(start, 0) ? sum.base : facts_->tidy(sum.base - start));
+  return value + (is_integer(start, 0) ? sum.base : facts_->tidy(sum.base - start));
 }
 
 /// A source is made after those that it is written with, so going backwards meets all uses of each before it.
@@ -121,8 +112,7 @@ Substitution IterMap::inverse(const Exprs& indices) const {
     total = total ? total + value * digit.lower : value * digit.lower;
   };
   for (size_t i = sums_.size(); i-- > 0;) {
-    for (const Digit& digit : sums_[i].digits)
-      add(digit, floordiv(plus(indices[i], negate(sums_[i].base)), digit.scale));
+    for (const Digit& digit : sums_[i].digits) add(digit, floordiv(indices[i] - sums_[i].base, digit.scale));
   }
   Substitution result;
   for (size_t i = sources_.size(); i-- > 0;) {

@@ -63,7 +63,8 @@ void storage_align(Program& program, const Site& block, const Buffer& written, i
   if (factor <= 0) refuse(block, cat("the factor must be positive, and is ", factor));
   if (offset < 0) refuse(block, cat("the offset must not be negative, and is ", offset));
   require_owner(block, written);
-  const int64_t index = find_region(block.writes(), written) - block.writes().data();
+  const std::vector<Region>& writes = block.block()->writes;
+  const int64_t index = find_region(writes, written) - writes.data();
   const std::vector<Value> wanted{index, axis < 0 ? axis + rank : axis, factor, offset};
   const std::string key = "buffer_dim_align";
   change_annotations(program, block, key, [&](Dict& annotations) {

@@ -36,7 +36,7 @@ class Divider {
       : block_(block), top_(top), facts_(tree, *block.parent), keep_units_(keep_units) {
     if (top.loop()) inner_ = iterators_of(block.loops(top.parent));
     outer_ = iterators_of(top.loops());
-    require_unguarded(block);
+    require_self_contained(block);
     for (const Expr& part : conjuncts(block.block()->predicate)) {
       if (uses_any(part, inner_) && uses_any(part, outer_)) {
         refuse(block, cat("the predicate ", part, " of ", block, " spans the loops outside and inside ", top),
@@ -156,8 +156,8 @@ Stmt with_block(const Site& top, const Site& block, const Block& inner) {
   });
 }
 
-void require_closed(const Site& top, const Stmt& stmt) {
-  const Iterators outer = iterators_of(top.loops());
+void require_closed(const Tree& tree, const Site& top, const Stmt& stmt) {
+  const Iterators outer = iterators_of(top.loops(&tree.sites().front()));
   if (any_expr(stmt, [&](const Expr& expr) { return expr.as<Variable>() && uses_any(expr, outer); })) {
     refuse(top, cat("the bounds or the body of ", top, " use a loop outside it, and not an axis"));
   }
@@ -185,7 +185,7 @@ Place blockize(Program& program, const Site& loop, bool keep_units) {
     read_own_results(inner);
   }
   outer.body = with_block(loop, block, inner);
-  require_closed(loop, outer.body);
+  require_closed(program.tree(), loop, outer.body);
   outer = program.tree().with_inferred_regions(std::move(outer));
   const Place place = program.number(outer);
   program.replace(loop, Stmt(std::move(outer), block.stmt.span()));
@@ -224,7 +224,7 @@ Place blockize(Program& program, const Sites& blocks, bool keep_units) {
       outer.axes[i].axis_kind = AxisKind::spatial;
     }
     items.push_back(with_block(top, *block, divider.inner_block(outer)));
-    require_closed(top, items.back());
+    require_closed(program.tree(), top, items.back());
     append(name, block->block()->name, "_");
   }
   outer.name = name;

@@ -91,6 +91,18 @@ class BindingNormalizer final : public Rewriter {
   bool keep_units_;
 };
 
+/// `M[i]` comes before `A[M[i]]`.
+void put_indices_first(std::vector<Region>& reads) {
+  for (auto read = reads.begin(); read != reads.end(); ++read) {
+    const auto is_indexed_by_it = [&](const Region& earlier) {
+      return std::any_of(earlier.ranges.begin(), earlier.ranges.end(), [&](const Range& range) {
+        return range.min.reads_memory() && touches(Stmt(Evaluate{range.min}), read->buffer);
+      });
+    };
+    std::rotate(std::find_if(reads.begin(), read, is_indexed_by_it), read, read + 1);
+  }
+}
+
 bool leaves_early(const Stmt& stmt, bool in_inner_loop) {
   bool found = stmt.as<Return>() || (stmt.as<Jump>() && !in_inner_loop);
   const bool is_loop = stmt.as<For>() || stmt.as<While>();
@@ -216,7 +228,9 @@ Stmt infer_again(const Tree& tree, const Stmt& root, const Buffer& buffer) {
   return rewrite_stmts(root, [&](const Stmt& stmt) {
     const auto* block = stmt.as<Block>();
     if (!block || (!find_region(block->reads, buffer) && !find_region(block->writes, buffer))) return stmt;
-    return Stmt(tree.with_inferred_regions(*block), stmt.span());
+    Block inferred = tree.with_inferred_regions(*block);
+    put_indices_first(inferred.reads);
+    return Stmt(std::move(inferred), stmt.span());
   });
 }
 

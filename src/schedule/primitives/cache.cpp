@@ -65,10 +65,8 @@ class Cache {
       const Expr index = region_.box[axis].min + stage.loops[axis].var;
       stage.values.push_back(is_shrunk_ ? stage.loops[axis].var : index);
       if (is_shrunk_) original[axis] = region_.box[axis].min + cached[axis];
-      // What a block says that it touches lies within the buffer.
-      if (is_shrunk_ && parent_.parent) continue;
-      stage.predicate =
-          logical_and(stage.predicate, facts_.unless_proven_within(index, from_zero(source_->shape[axis])));
+
+      stage.predicate = conjoin(stage.predicate, facts_.unless_proven_within(index, from_zero(source_->shape[axis])));
     }
     stage.body = fills_cache ? store(buffer_, cached, load(source_, original, span), span)
                              : store(source_, original, load(buffer_, cached, span), span);
@@ -121,9 +119,16 @@ bool stores_on_all_paths(const Stmt& stmt, const Buffer& buffer) {
   return found;
 }
 
-void require_fresh_result(const Site& block, const Buffer& written) {
-  if (find_region(block.reads(), written) && !block.block()->init) {
-    refuse(block, cat(block, " also reads '", written->name, "'"), "use cache_inplace");
+/// Whether one may see what the other did in an earlier trip of a loop.
+bool repeat_together(const Site& a, const Site& b) {
+  const Sites loops = a.loops();
+  return std::any_of(loops.begin(), loops.end(),
+                     [&](const Site* loop) { return loop->holds(b) && !is_integer(loop->loop()->extent, 1); });
+}
+
+void require_fresh_result(const Tree& tree, const Site& block, const Buffer& written) {
+  if (reads_old_value(tree, block, written)) {
+    refuse(block, cat(block, " also reads what '", written->name, "' held before"), "use cache_inplace");
   }
   const auto is_store = [&](const Stmt& stmt) { return stmt.as<Store>() && stmt.get<Store>().buffer == written; };
   if (any_stmt(block.stmt, is_store) && !stores_on_all_paths(block.stmt, written)) {
@@ -139,7 +144,10 @@ Place cache_read(Program& program, const Site& block, const Buffer& read, Scope 
   const Site* writer = only_writer(home, read);
   Sites readers = readers_of(home, read);
   if (!consumers.empty()) readers = only_chosen(readers, consumers);
-  if (!writer) {
+  if (!writer || (block.order < writer->order && !repeat_together(block, *writer))) {
+    std::erase_if(readers, [&](const Site* reader) {
+      return writer && (reader->order >= writer->order || repeat_together(*reader, *writer));
+    });
     const Box box = home.parent ? region_of(home.block()->reads, read).ranges : box_of(read);
     return Cache(program, home, read, {box, {}}, scope, readers).add_copy(0, true, block.stmt.span());
   }
@@ -166,10 +174,10 @@ Place cache_read(Program& program, const Site& block, const Buffer& read, Scope 
 Place cache_write(Program& program, const Site& block, const Buffer& written, Scope scope, const Sites& consumers) {
   const Site& home = block.scope();
   only_writer(home, written);
-  require_fresh_result(block, written);
+  require_fresh_result(program.tree(), block, written);
   Sites readers = readers_of(home, written);
   for (const Site* reader : readers) {
-    if (reader->order < block.order && reader->common_ancestor(block).loop()) {
+    if (reader->order < block.order && repeat_together(*reader, block)) {
       refuse(*reader, cat(*reader, " reads what earlier trips of ", reader->common_ancestor(block), " wrote to '",
                           written->name, "'"));
     }

@@ -88,7 +88,7 @@ class Move {
     if (loop.holds(block)) refuse(loop, cat(block, " is inside ", loop, " already"));
     require_pipeline(program, block.scope());
     require_complete_or_reduction(block);
-    require_unguarded(block);
+    require_self_contained(block);
     for (const BlockAxis& axis : block.block()->axes) bounds_.push_back(axis.domain);
   }
 
@@ -111,12 +111,13 @@ class Move {
       if (wanted) solver_.add(write.ranges, *wanted);
     }
     // A predicate that is more than a guard may be what keeps the block's own reads in bounds.
-    if (block_.block()->predicate) keep_instances();
+    if (has_real_predicate()) keep_instances();
   }
 
   /// Runs the block on all that its producers write in one trip.
   void follow_producers() {
     const Sites producers = require_within(producers_of(block_), "writes its input");
+    if (producers.empty()) refuse(block_, cat("no block writes an input of ", block_), "use compute_at");
     const Trip trip{program_.tree(), loop_, facts_};
     for (const Site* producer : producers) {
       for (const Region& read : block_.reads()) {
@@ -131,8 +132,7 @@ class Move {
         if (!equal(predicate_, written->condition)) predicate_ = logical_and(predicate_, written->condition);
       }
     }
-    if (!keep_instances())
-      refuse(block_, cat("the values of the axes for which ", block_, " runs are not known to be a box"));
+    keep_instances();
   }
 
   void finish(bool keep_unit_loops, int64_t index) {
@@ -151,28 +151,59 @@ class Move {
       }
       block.axes[i].value = cast(block.axes[i].var.dtype(), value);
       if (!facts_.same(range, bounds_[i]))
-        block.predicate = logical_and(block.predicate, facts_.unless_proven_within(value, bounds_[i]));
+        block.predicate = conjoin(block.predicate, facts_.unless_proven_within(value, bounds_[i]));
     }
+    Substitution values;
+    for (const BlockAxis& axis : block.axes) values[axis.var] = axis.value;
+    block.predicate = conjoin(block.predicate, facts_.unless_proven(substitute(on_axes_, values)));
     program_.insert(loop_, slot, nest(loops, Stmt(std::move(block), block_.stmt.span())));
     program_.remove(block_);
   }
 
  private:
   Sites require_within(Sites others, const char* relation) const {
-    if (others.empty()) refuse(block_, cat("no block in ", loop_, " ", relation));
     for (const Site* other : others) {
       if (!loop_.holds(*other)) refuse(*other, cat(*other, " ", relation, ", and is not inside ", loop_));
     }
     return others;
   }
 
-  /// Narrows the bounds to the values for which the block has run so far.
-  bool keep_instances() {
+  bool has_real_predicate() const {
+    if (!block_.block()->predicate) return false;
+    Facts facts(program_.tree(), *block_.parent);
+    return facts.may_hold({is_inside(values_of(*block_.block()), bounds_), logical_not(block_.block()->predicate)});
+  }
+
+  /// Where the block has run so far, over its axes.
+  Expr condition_on_axes() const {
+    const Block& block = *block_.block();
+    const Iterators loops = iterators_of(block_.loops());
+    Facts facts(program_.tree(), block_);
+    const auto map = IterMap::detect(values_of(block), loops, {}, facts);
+    if (!map || !map->is_injective() || !map->is_dense() || !map->is_exact()) {
+      refuse(block_,
+             cat("the values of the axes for which ", block_, " runs cannot be told from its loops and its predicate"));
+    }
+    const Exprs axes = vars_of(iterators_of(block));
+    Expr condition;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const IterMap::Sum& sum = map->sums()[i];
+      condition = conjoin(condition, facts.unless_proven_within(
+                                         axes[i], {sum.base, sum.digits.empty() ? integer(1) : sum.digits[0].extent}));
+    }
+    return conjoin(condition, substitute(block.predicate, map->inverse(axes)));
+  }
+
+  /// Keeps the block to the values of its axes for which it has run so far.
+  void keep_instances() {
     const Site& scope = block_.scope();
     if (block_.block()->predicate && block_.block()->predicate.reads_memory())
       refuse(block_, cat("the predicate of ", block_, " reads memory"));
     const auto instances = Trip{program_.tree(), scope, facts_}.instances(block_);
-    if (!instances) return false;
+    if (!instances) {
+      on_axes_ = condition_on_axes();
+      return;
+    }
     for (size_t i = 0; i < bounds_.size(); ++i) {
       const Range &runs = instances->box[i], domain = bounds_[i];
       const Expr begin = facts_.tidy(max(runs.min, domain.min));
@@ -180,7 +211,6 @@ class Move {
       bounds_[i] = {begin, facts_.tidy((facts_.at_most(limit, end) ? limit : min(end, limit)) - begin)};
     }
     predicate_ = logical_and(predicate_, instances->condition);
-    return true;
   }
 
   size_t choose_slot(int64_t index) const {
@@ -207,7 +237,8 @@ class Move {
   Facts facts_;
   DomainSolver solver_;
   Box bounds_;
-  Expr predicate_;
+  Expr predicate_;  ///< Over the loops around the new place.
+  Expr on_axes_;
 };
 
 /// A reduction that is spread over the trips of `loop` must see each of its terms once, and the first one first.

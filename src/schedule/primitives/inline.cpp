@@ -106,7 +106,7 @@ Expr consumer_condition(const Tree& tree, const Site& consumer, const Site& prod
   const Substitution values = inverse.at(point);
   Expr condition = instances->condition;
   const auto require = [&](const Expr& part) {
-    condition = logical_and(condition, part);
+    condition = conjoin(condition, part);
     if (part) facts.assume(part);
   };
   for (size_t i = 0; i < instances->box.size(); ++i) {
@@ -124,6 +124,14 @@ Expr consumer_condition(const Tree& tree, const Site& consumer, const Site& prod
   return condition;
 }
 
+/// The block's predicate and `condition`, without the parts of the first that the second implies.
+Expr narrowed(const Tree& tree, const Site& block, const Expr& condition) {
+  if (!condition) return block.block()->predicate;
+  Facts facts(tree, *block.parent);
+  facts.assume(condition);
+  return conjoin(facts.unless_proven(block.block()->predicate), condition);
+}
+
 }  // namespace
 
 void compute_inline(Program& program, const Site& block) {
@@ -132,12 +140,11 @@ void compute_inline(Program& program, const Site& block) {
   const Store& store = only_store(block);
   require_pipeline(program, scope);
   require_complete(block);
-  require_unguarded(block);
+  require_self_contained(block);
   require_temporary(block, store.buffer);
   Facts facts(program.tree(), scope);
   const Inverse inverse(block, store.buffer, store.indices, {store.value}, facts);
-  if (uses_any(store.value, iterators_of(block.loops())))
-    refuse(block, cat(block, " uses the variables of its loops, and not axes"));
+
   program.remove(block);
   drop_buffer(program, scope, store.buffer, [&](const Stmt& body) {
     return rewrite_exprs(body, [&](const Expr& expr) {
@@ -152,7 +159,7 @@ void reverse_compute_inline(Program& program, const Site& block) {
   only_store(block);
   require_pipeline(program, scope);
   require_complete(block);
-  require_unguarded(block);
+  require_self_contained(block);
   const Buffer input = only_input(block);
   const Site& producer = *writers_of(scope, input)[0];
   if (!producer.block()) refuse(producer, cat(producer, " writes '", input->name, "' outside a block"));
@@ -179,7 +186,7 @@ void reverse_compute_inline(Program& program, const Site& block) {
   values[element] = produced.value;
   program.update_block(producer, [&](Block& fused) {
     fused.body = substitute(body, values);
-    fused.predicate = logical_and(fused.predicate, condition);
+    fused.predicate = narrowed(program.tree(), producer, condition);
   });
   program.remove(block);
   drop_buffer(program, scope, input, [](const Stmt& all) { return all; });

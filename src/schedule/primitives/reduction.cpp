@@ -54,6 +54,11 @@ class Factoring {
     }
     reduction_ = *reduction;
     check_form();
+    if (std::any_of(reduction_.initial.begin(), reduction_.initial.end(),
+                    [](const Expr& start) { return start.reads_memory(); })) {
+      refuse(block, cat(block, " starts from a value that it loads"), "bring the start in with a block of its own");
+    }
+    follow_the_bindings();
     if (!reduction_.is_idempotent && !equal(reduction_.initial, reduction_.reducer.identity)) {
       refuse(block, cat(block, " starts from ", join(reduction_.initial), ", which each part would count again"),
              cat("start from ", join(reduction_.reducer.identity), ", and bring the start in with a block of its own"));
@@ -128,6 +133,28 @@ class Factoring {
     }
     if (!fits || items_of(block_.init).size() != count) {
       refuse(site_, cat(site_, " must store each start in its init, and bind each new result before it stores any"));
+    }
+    const auto* update = items[0].as<Store>() ? items[0].get<Store>().value.as<Binary>() : nullptr;
+    if (update && update->op == BinaryOp::sub)
+      refuse(site_, cat(site_, " subtracts its terms"), "add the negated terms");
+  }
+
+  /// Puts the results in the order in which they are bound.
+  void follow_the_bindings() {
+    const auto items = items_of(block_.body);
+    const size_t count = reduction_.outputs.size();
+    const arith::Reduction stored = reduction_;
+    for (size_t to = 0; to < count && count > 1; ++to) {
+      size_t from = 0;
+      while (from < count && !items[count + from].get<Store>().value.same_as(items[to].get<Let>().var)) ++from;
+      if (from == count) refuse(site_, cat(site_, " does not store '", items[to].get<Let>().var->name, "'"));
+      reduction_.outputs[to] = stored.outputs[from];
+      reduction_.values[to] = stored.values[from];
+      reduction_.initial[to] = stored.initial[from];
+      reduction_.reducer.lhs[to] = stored.reducer.lhs[from];
+      reduction_.reducer.rhs[to] = stored.reducer.rhs[from];
+      reduction_.reducer.results[to] = stored.reducer.results[from];
+      if (!stored.reducer.identity.empty()) reduction_.reducer.identity[to] = stored.reducer.identity[from];
     }
   }
 
@@ -230,7 +257,8 @@ class Factoring {
     const Exprs parts = loads_of_parts(block.axes[0].var, {});
     block.init = assign(reduction_.outputs, substitute(reduction_.initial, reduce_axes_at_start()), false);
     block.body = assign(reduction_.outputs, arith::combine(reduction_.reducer, reduction_.outputs, parts), true);
-    block = program_.tree().with_inferred_regions(std::move(block));
+    block.reads = regions_of(parts);
+    block.writes = regions_of(reduction_.outputs);
     std::vector<For> headers;
     for (const Site* loop : site_.loops(reducing_[0]->parent)) {
       if (!uses_any(loop->loop()->var, others_)) headers.push_back(*loop->loop());
@@ -258,8 +286,17 @@ class Factoring {
 Place decompose_reduction(Program& program, const Site& block, const Site& loop) {
   if (!loop.holds(block) || &loop.scope() != &block.scope())
     refuse(loop, cat(loop, " is not one of the loops of ", block));
-  require_reduction(block);
-  require_unguarded(block);
+  require_self_contained(block);
+  if (!block.block()->init || !is_accumulation(block)) require_reduction(block);
+  for (const Region& write : block.writes()) {
+    for (const Site* other : loop.leaves()) {
+      const bool comes_before = other->order < block.order && find_region(other->reads(), write.buffer);
+      if (other != &block && (comes_before || find_region(other->writes(), write.buffer))) {
+        refuse(*other,
+               cat(*other, " touches '", write.buffer->name, "' inside ", loop, ", and would see the init too early"));
+      }
+    }
+  }
   const Block& old = *block.block();
   for (const Site* outer : loop.loops()) {
     if (runs_over(old, AxisKind::reduce, *outer)) {
@@ -280,7 +317,9 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
     }
     if (runs_over(old, AxisKind::spatial, *inner)) {
       headers.push_back(copy_header(header, header.var->name + "_init", values));
-      headers.back().annotations = {};
+      for (const char* key : {"software_pipeline_stage", "software_pipeline_order", "software_pipeline_async_stages"}) {
+        headers.back().annotations.erase(key);
+      }
     } else {
       values[header.var] = substitute(header.min, values);
     }
@@ -293,9 +332,9 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
       init.axes.push_back(axis);
       continue;
     }
-    // A loop that is spatial too takes the reduce axis through all its values, which only repeats the init.
+    // A loop that is spatial too repeats the init, which does no harm unless that reads the result.
     const Expr start = substitute(axis.value, at_start(iterators_of(loops)));
-    if (!facts.same(start, axis.domain.min))
+    if (!facts.same(start, axis.domain.min) || init_reads_result(old))
       predicate = logical_and(predicate, eq(substitute(axis.value, values), axis.domain.min));
     values[axis.var] = axis.domain.min;
   }
@@ -304,8 +343,10 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
   init = program.tree().with_inferred_regions(std::move(init));
   init.writes = old.writes;
   for (const Region& read : init.reads) {
-    for (const Site* writer : writers_of(loop, read.buffer))
-      refuse(*writer, cat("the init reads '", read.buffer->name, "', which ", *writer, " writes inside ", loop));
+    for (const Site* writer : writers_of(loop, read.buffer)) {
+      if (writer != &block)
+        refuse(*writer, cat("the init reads '", read.buffer->name, "', which ", *writer, " writes inside ", loop));
+    }
   }
   const Place place = program.number(init);
   const Stmt first = nest(std::move(headers), renew_definitions(Stmt(std::move(init), block.stmt.span()), values));
@@ -326,7 +367,7 @@ Place rfactor(Program& program, const Site& loop, int64_t factor_axis) {
   if (loop.loop()->loop_kind != LoopKind::serial) refuse(loop, "it is not a serial loop");
   require_pipeline(program, block.scope());
   require_reduction(block);
-  require_unguarded(block);
+  require_self_contained(block);
   return Factoring(program, loop, block).apply(factor_axis);
 }
 

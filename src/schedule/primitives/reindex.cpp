@@ -21,12 +21,12 @@ struct Detour {
   Exprs indices;   ///< Into `source`.
   Iterators axes;  ///< Those of the block that the indices use.
 
-  Detour(const Site& site, Buffer buffer, bool writes)
+  Detour(const Tree& tree, const Site& site, Buffer buffer, bool writes)
       : block(site), source(std::move(buffer)), is_write(writes), indices(only_indices(site, source)) {
     for (const Iterator& axis : iterators_of(*block.block())) {
       if (any_uses(indices, axis.var)) axes.push_back(axis);
     }
-    require_unguarded(block);
+    require_self_contained(block);
     const Site& nest = block.below(block.scope());
     for (const Site* other : nest.leaves()) {
       if (other != &block && nest.loop() &&
@@ -34,8 +34,7 @@ struct Detour {
         refuse(*other, cat(*other, " touches '", source->name, "' within the loops of ", block));
       }
     }
-    if (find_region(block.writes(), source) &&
-        (!is_write || (find_region(block.reads(), source) && !block.block()->init))) {
+    if (is_write ? reads_old_value(tree, block, source) : find_region(block.writes(), source) != nullptr) {
       refuse(block, cat(block, " both reads and writes '", source->name, "'"));
     }
     if (is_write && any_stmt(block.stmt, [](const Stmt& stmt) { return stmt.as<If>() != nullptr; })) {
@@ -106,7 +105,7 @@ struct Detour {
 }  // namespace
 
 Place reindex(Program& program, const Site& block, const Buffer& buffer, bool is_write) {
-  const Detour detour(block, buffer, is_write);
+  const Detour detour(program.tree(), block, buffer, is_write);
   if (is_write) detour.require_all_instances(program.tree());
   Exprs shape, layout;
   for (const auto& [var, domain] : detour.axes) {
@@ -122,7 +121,7 @@ Place reindex(Program& program, const Site& block, const Buffer& buffer, bool is
 
 Place reindex_cache(Program& program, const Site& block, const Buffer& buffer, bool is_write, Scope scope,
                     const IndexMap& layout) {
-  const Detour detour(block, buffer, is_write);
+  const Detour detour(program.tree(), block, buffer, is_write);
   const Block& old = *block.block();
   const Iterators all_axes = iterators_of(old);
   const Exprs mapped = layout(vars_of(all_axes));

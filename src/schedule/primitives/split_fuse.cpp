@@ -40,6 +40,17 @@ Expr checked_product(const Site& loop, const Exprs& factors, DType dtype) {
   return result;
 }
 
+Expr tiles_of(const Expr& extent, const Expr& tile, Facts& facts) {
+  const auto size = as_integer(tile);
+  if (size && as_integer(extent)) return constant(tile.dtype(), ceil_div(*as_integer(extent), *size));
+  const Expr count = facts.tidy(floordiv(extent + tile - 1, tile));
+  // (n * 48 + 31) // 32 shows the tile's size, which (n * 3 + 1) // 2 does not.
+  const auto* division = count.as<Binary>();
+  const bool hides_size =
+      size && division && division->op == BinaryOp::floor_div && as_integer(division->b).value_or(*size) < *size;
+  return hides_size ? floordiv(facts.tidy(extent + tile - 1), tile) : count;
+}
+
 /// Blocks take the condition as a predicate. Plain statements cannot, so with them it becomes a branch.
 Stmt add_predicate(const Site& loop, const Stmt& body, const Expr& condition) {
   struct Appender final : Rewriter {
@@ -72,7 +83,7 @@ Places places_of(const Iterators& loops) {
 Stmt make_part(Program& program, const Site& loop, const Iterator& part, const std::string& name) {
   const Tree& tree = program.tree();
   const Stmt body = renew_definitions(loop.loop()->body, {{loop.loop()->var, part.var}});
-  Iterators loops = iterators_of(loop.loops());
+  Iterators loops = iterators_of(loop.loops(&tree.sites().front()));
   loops.push_back(part);
   for_each_stmt(body, [&](const Stmt& stmt) {
     if (const auto* inner = stmt.as<For>()) loops.push_back({inner->var, {inner->min, inner->extent}});
@@ -97,6 +108,15 @@ Stmt make_part(Program& program, const Site& loop, const Iterator& part, const s
         }
       }
     }
+    for (BlockAxis& axis : block.axes) {
+      const auto runs_it = [&](const Iterator& one) { return one.var.same_as(axis.value); };
+      const auto own = std::find_if(loops.begin(), loops.end(), runs_it);
+      // A reduce axis keeps its start, where the init runs.
+      if (is_leaf && axis.axis_kind == AxisKind::spatial && own != loops.end() && !block.predicate &&
+          as_integer(own->range.extent)) {
+        axis.domain = own->range;
+      }
+    }
     return Stmt(std::move(block), stmt.span());
   });
   Block holder{.name = cat(name, "_", part.var->name, "_partition"), .body = nest({part}, renamed)};
@@ -113,9 +133,7 @@ Places split(Program& program, const Site& loop, Exprs factors, bool keep_units,
   Facts facts(program.tree(), *loop.parent);
   const Expr given = checked_product(loop, factors, old.var.dtype());
   if (unknown) {
-    const auto extent = as_integer(old.extent), divisor = as_integer(given);
-    factors[*unknown] = extent && divisor ? constant(given.dtype(), ceil_div(*extent, *divisor))
-                                          : facts.tidy(floordiv(old.extent + given - 1, given));
+    factors[*unknown] = tiles_of(old.extent, given, facts);
   } else if (!facts.at_most(old.extent, given)) {
     refuse(loop, cat("the product of the factors, ", given, ", may be less than its extent, ", old.extent),
            "make one factor None to have it inferred");
@@ -160,8 +178,9 @@ Place fuse(Program& program, const Sites& loops, bool keep_units) {
   for (const Iterator& loop : old) extents.push_back(cast(dtype, loop.range.extent));
   Facts facts(program.tree(), *loops[0]->parent);
   // Two negative extents, which run no trips, must not make a positive one.
+  size_t negatives = 0;
   for (Expr& extent : extents) {
-    if (!as_integer(extent) && !facts.at_most(constant(dtype, 0), extent)) extent = max(extent, 0);
+    if (!facts.at_most(constant(dtype, 0), extent) && ++negatives > 1) extent = max(extent, 0);
   }
   const Iterator fused{Var(name + "fused", dtype, old[0].var.span()),
                        from_zero(facts.tidy(checked_product(*loops[0], extents, dtype)))};
