@@ -181,7 +181,7 @@ Sum Normalizer::cast_sum(const Expr& expr) {
   }
   const Sum value = value_of(operand);
   if (value.is_constant()) return sum_of(ir::constant(to.scalar(), value.constant));
-  if (is_index_type(to) && !expr.has_effect() && is_exact(value, to)) return value;
+  if (from == to || (is_index_type(to) && !expr.has_effect() && is_exact(value, to))) return value;
   const int lanes = algebra_.has_vector(value) ? to.lanes : 1;
   const Expr result = ir::cast(to.with_lanes(lanes), algebra_.emit(value, from.with_lanes(lanes)), expr.span());
   return opaque(result, value);

@@ -208,11 +208,6 @@ class Planner {
 
   void add_let(Steps& steps, const ir::Let& let) {
     const runtime::Formula value = value_of(steps, let.value);
-    if (let.var.dtype().is_handle()) {
-      if (!let.value.as_var()) refuse_on_host(let.value.span(), "a pointer that is computed");
-      if (const auto origin = origins_.find(let.value.as_var()); origin != origins_.end())
-        origins_.emplace(let.var, origin->second);
-    }
     steps.push_back({Step::Kind::assign, formulas_.define(let.var), value});
   }
 
@@ -249,6 +244,7 @@ class Planner {
       const auto origin = origins_.find(arguments[i].as_var());
       if (origin == origins_.end()) continue;
       Parameter& parameter = plan_.parameters[origin->second];
+      parameter.is_used = true;
       parameter.is_written |= split_.kernels[index].writes[i];
       parameter.alignment = std::max(parameter.alignment, passed.alignment);
     }

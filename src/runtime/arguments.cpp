@@ -76,9 +76,10 @@ class Binder {
  private:
   void for_each_array(void (Binder::*action)(size_t)) {
     for (size_t i = 0; i < arguments_.size(); ++i) {
-      const Parameter::Kind kind = plan_.parameters[i].kind;
-      const bool is_null = kind == Parameter::Kind::pointer && arguments_[i].kind == Argument::Kind::none;
-      if (kind != Parameter::Kind::scalar && !is_null) (this->*action)(i);
+      const Parameter& parameter = plan_.parameters[i];
+      const bool may_be_null = parameter.kind == Parameter::Kind::pointer && !parameter.is_used;
+      if (may_be_null && arguments_[i].kind == Argument::Kind::none) continue;
+      if (parameter.kind != Parameter::Kind::scalar) (this->*action)(i);
     }
   }
 

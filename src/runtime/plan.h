@@ -25,6 +25,7 @@ struct Parameter {
   std::vector<Size> strides;  ///< In elements. Empty for dense rows.
   Size offset;                ///< In elements, from the pointer that kernels get to the first element. May be none.
   int alignment = 1;          ///< What the kernels need. An argument that lacks it is copied.
+  bool is_used = false;
   bool is_written = false;
   Span span;
 };

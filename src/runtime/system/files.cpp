@@ -21,6 +21,13 @@ namespace {
       .help("set TMPDIR to a writable folder with free space");
 }
 
+void remove_tree(const std::string& path) {
+  // This removes a link itself, so none is followed.
+  if (unlink(path.c_str()) == 0) return;
+  for (const std::string& name : list_folder(path)) remove_tree(cat(path, "/", name));
+  rmdir(path.c_str());
+}
+
 }  // namespace
 
 std::string environment(const char* name) {
@@ -96,10 +103,7 @@ ScratchFolder::ScratchFolder() {
   fail_to_write(path_);
 }
 
-ScratchFolder::~ScratchFolder() {
-  for (const std::string& name : list_folder(path_)) unlink(path(name).c_str());
-  rmdir(path_.c_str());
-}
+ScratchFolder::~ScratchFolder() { remove_tree(path_); }
 
 std::string ScratchFolder::path(std::string_view name) const { return cat(path_, "/", name); }
 

@@ -55,11 +55,14 @@ VulkanDevice::VulkanDevice(const Adapter& adapter, int index) : adapter_(adapter
 }
 
 void VulkanDevice::check(VkResult result, const char* call) {
+  const std::string messages = take_validation_messages();
+  if (result == VK_SUCCESS && messages.empty()) return;
+  // What is recorded may be what is wrong, so it is never submitted.
+  is_recording_ = false;
+  downloads_.clear();
   if (result == VK_ERROR_DEVICE_LOST) lose(cat(call, " gave VK_ERROR_DEVICE_LOST"));
-  if (const std::string messages = take_validation_messages(); !messages.empty())
-    fail(cat("the validation layers say:", messages));
-  if (is_out_of_memory(result)) fail(cat("it is out of memory in ", call));
-  if (result != VK_SUCCESS) fail(cat(call, " gave the error ", result));
+  if (!messages.empty()) fail(cat("the validation layers say:", messages));
+  fail(is_out_of_memory(result) ? cat("it is out of memory in ", call) : cat(call, " gave the error ", result));
 }
 
 void VulkanDevice::open() {
