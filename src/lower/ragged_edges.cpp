@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "arith/inequalities.h"
 #include "arith/scoped_rewriter.h"
@@ -30,6 +31,7 @@ struct Edge {
   };
   arith::Linear position;
   DType dtype;
+  bool crosses_lanes = false;
   std::vector<Condition> conditions{};
   arith::Interval offsets{arith::Interval::no_max, arith::Interval::no_min};
 
@@ -78,7 +80,7 @@ class EdgeFinder {
     if (!sum) return;
     arith::Linear position, offset{{}, sum->constant};
     arith::Interval offsets{sum->constant, sum->constant};
-    bool is_serial = false;
+    bool is_serial = false, crosses_lanes = false;
     for (const auto& term : sum->terms) {
       if (!any_expr(term.atom, [&](const Expr& part) { return inner_.contains(part.as_var()); })) {
         position.terms.push_back(term);
@@ -93,6 +95,7 @@ class EdgeFinder {
       const int64_t first = *as_integer(loop->min), last = first + *as_integer(loop->extent) - 1;
       offsets = offsets + arith::Interval{first, last} * arith::Interval{term.coefficient, term.coefficient};
       offset.terms.push_back(term);
+      crosses_lanes |= loop->loop_kind == LoopKind::vectorized;
     }
     if (offset.terms.empty() || (is_serial && offset.terms.size() > 1)) return;
     const Edge edge{position, offsets.within(-INT32_MAX, INT32_MAX) ? condition.get<Binary>().a.dtype() : dtypes::i64};
@@ -100,6 +103,7 @@ class EdgeFinder {
     auto known =
         std::find_if(edges_.begin(), edges_.end(), [&](const Edge& it) { return equal(it.where(), edge.where()); });
     if (known == edges_.end()) known = edges_.insert(known, edge);
+    known->crosses_lanes |= crosses_lanes;
     known->conditions.push_back({condition, std::move(offset)});
     known->offsets = {std::min(known->offsets.min, offsets.min), std::max(known->offsets.max, offsets.max)};
   }
@@ -121,7 +125,7 @@ class EdgeSplitter final : public arith::ScopedRewriter {
     const auto* loop = stmt.as<For>();
     if (!loop) return ScopedRewriter::visit(stmt);
     const bool is_tile = loop->loop_kind == LoopKind::vectorized || loop->loop_kind == LoopKind::unrolled;
-    if (split_.size() == max_nested_edges ||
+    if (split_.size() == max_nested_edges || finished_.contains(loop->var) ||
         !any_stmt(loop->body, [](const Stmt& part) { return part.as<If>() != nullptr; })) {
       return stmt;
     }
@@ -167,7 +171,7 @@ class EdgeSplitter final : public arith::ScopedRewriter {
     if (modulus <= 0) return body;
     const int64_t first = round_up(-edge.offsets.max - remainder, modulus) + remainder;
     const int64_t last = std::min(reach.max, -edge.offsets.min - 1);
-    if (first + modulus <= last) return body;
+    if (first + modulus <= last) return rolled(edge, body);
     Stmt partial = edge.rewrite(body, [&](const Edge::Condition& condition) {
       return lt(arith::Linear{condition.offset.terms}.to_expr(edge.dtype), -first - condition.offset.constant);
     });
@@ -175,6 +179,18 @@ class EdgeSplitter final : public arith::ScopedRewriter {
     return Stmt(
         If{le(where, first), partial, edge.rewrite(body, [](const Edge::Condition&) { return boolean(false); })},
         body.span());
+  }
+
+  /// An edge of unknown size in a loop that is no vector is a small part of the work, so its code is kept small.
+  Stmt rolled(const Edge& edge, const Stmt& body) {
+    if (edge.crosses_lanes) return body;
+    return rewrite_stmts(body, [&](const Stmt& stmt) {
+      if (!stmt.as<For>()) return stmt;
+      For loop = stmt.get<For>();
+      if (loop.loop_kind == LoopKind::unrolled) loop.loop_kind = LoopKind::serial;
+      finished_.insert(loop.var);
+      return Stmt(std::move(loop), stmt.span());
+    });
   }
 
   static Stmt two_loops(const Stmt& stmt, const Expr& full_trips, const Stmt& full, const Stmt& partial) {
@@ -187,7 +203,8 @@ class EdgeSplitter final : public arith::ScopedRewriter {
     return sequence({renew_definitions(Stmt(std::move(head), stmt.span())), Stmt(std::move(tail), stmt.span())});
   }
 
-  Exprs split_;  ///< The positions of the edges that have been split around the statement in hand.
+  std::unordered_set<Var> finished_;  ///< The loops that are not to be split.
+  Exprs split_;                       ///< The positions of the edges that have been split around the statement in hand.
   int64_t budget_ = max_added_statements;
 };
 
