@@ -56,9 +56,7 @@ def compare(name, workers, folder, rounds):
     """Seconds a call and seconds to the first call, for each worker."""
     paths = [str(Path(folder, f"{side}.npz")) for side in range(len(workers))]
     first_calls = [worker.call("prepare", name, path) for worker, path in zip(workers, paths, strict=True)]
-    with np.load(paths[0]) as ours, np.load(paths[1]) as theirs:
-        for key in ours:
-            np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-2, atol=1e-2, err_msg=name)
+    harness.assert_same_results(*paths, name)
     calls = harness.interleaved_minimum([lambda worker=worker: worker.call("measure") for worker in workers], rounds)
     return calls, first_calls
 

@@ -110,6 +110,13 @@ def serve_if_asked(make_server):
     sys.exit()
 
 
+def assert_same_results(ours_path, theirs_path, name):
+    """Compares the arrays that two workers saved with `numpy.savez`."""
+    with np.load(ours_path) as ours, np.load(theirs_path) as theirs:
+        for key in ours:
+            np.testing.assert_allclose(ours[key], theirs[key], rtol=1e-2, atol=1e-2, err_msg=name)
+
+
 def interleaved_minimum(measures, rounds):
     """The least result of each measure, taken in turns so that all meet the same noise."""
     return [min(results) for results in zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)]

@@ -19,7 +19,7 @@ using Source = ValueRanges::Source;
 class IndexRetyper final : public Rewriter {
  public:
   IndexRetyper(const Function& kernel, const Target& target, DType index_type)
-      : ranges_(kernel, !target.has_int64), target_(target), index_type_(index_type) {}
+      : ranges_(kernel, {!target.has_int64, index_type == dtypes::i64}), target_(target), index_type_(index_type) {}
 
   LegalKernel run(const Function& kernel) {
     for (const Param& param : kernel.params) {

@@ -82,9 +82,9 @@ std::optional<Interval> exact_range(BinaryOp op, Interval a, Interval b) {
 
 }  // namespace
 
-ValueRanges::ValueRanges(const Function& function, bool int64_scalars_count) {
+ValueRanges::ValueRanges(const Function& function, Options options) {
   for (const Param& param : function.params) {
-    if (int64_scalars_count && param.var.dtype() == dtypes::i64) add_size(param.var, {});
+    if (options.int64_scalars_count && param.var.dtype() == dtypes::i64) add_size(param.var, {});
     if (!param.buffer && can_index(param.var.dtype())) limits_.emplace(param.var, Expr());
   }
   for_each_stmt(function.body, [&](const Stmt& stmt) {
@@ -102,7 +102,7 @@ ValueRanges::ValueRanges(const Function& function, bool int64_scalars_count) {
     }
   }
   for_each_stmt(function.body, [&](const Stmt& stmt) {
-    if (const auto* loop = stmt.as<For>()) add_loop(*loop);
+    if (const auto* loop = stmt.as<For>()) add_loop(*loop, options.data_loops_count);
     const auto* let = stmt.as<Let>();
     if (!let || !let->var.dtype().is_integer()) return;
     const Facts value = of(let->value);
@@ -115,7 +115,7 @@ void ValueRanges::add_size(const Var& var, Interval range) {
   if (can_index(var.dtype())) known_[var.node()] = {var, {range, Source::sizes}};
 }
 
-void ValueRanges::add_loop(const For& loop) {
+void ValueRanges::add_loop(const For& loop, bool data_counts) {
   const Facts first = of(loop.min);
   const Facts extent = of(loop.extent);
   Facts facts = combine({first.range.min, (first.range + extent.range + Interval{-1, -1}).max}, first, extent);
@@ -124,7 +124,7 @@ void ValueRanges::add_loop(const For& loop) {
     limits_[loop.var] = max(loop.min, loop.min + loop.extent);
   } else {
     // Bounds that come from data still keep the variable inside its own type.
-    const Source source = loop.var.dtype() == dtypes::i32 ? Source::constants : Source::data;
+    const Source source = data_counts && loop.var.dtype() == dtypes::i32 ? Source::constants : Source::data;
     facts = {intersect(facts.range, range_of(loop.var.dtype())), source};
   }
   known_[loop.var.node()] = {loop.var, facts};

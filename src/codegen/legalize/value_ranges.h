@@ -24,8 +24,13 @@ class ValueRanges {
     [[nodiscard]] bool counts() const { return source != Source::data && !wraps; }
   };
 
-  /// With `int64_scalars_count`, each int64 parameter is taken for a size, and not only those in shapes and bounds.
-  explicit ValueRanges(const ir::Function& function, bool int64_scalars_count = false);
+  struct Options {
+    /// Each int64 parameter is taken for a size, and not only those in shapes and bounds.
+    bool int64_scalars_count;
+    /// An int32 loop whose bounds come from data counts, over the whole range of its type.
+    bool data_loops_count;
+  };
+  explicit ValueRanges(const ir::Function& function, Options options = {false, true});
 
   [[nodiscard]] Facts of(const ir::Expr& expr);
   /// An int64 expression over the parameters that is at least the absolute value. `expr` must not come from data.
@@ -33,7 +38,7 @@ class ValueRanges {
 
  private:
   void add_size(const ir::Var& var, arith::Interval range);
-  void add_loop(const ir::For& loop);
+  void add_loop(const ir::For& loop, bool data_counts);
   Facts compute(const ir::Expr& expr);
   ir::Expr magnitude_of_binary(const ir::Binary& binary);
 
