@@ -4,6 +4,7 @@
 
 #include "arith/simplify.h"
 #include "ir/function.h"
+#include "lower/accumulators.h"
 #include "lower/bind_scalars.h"
 #include "lower/check_bounds.h"
 #include "lower/flatten.h"
@@ -11,6 +12,7 @@
 #include "lower/inline_calls.h"
 #include "lower/lower_allreduce.h"
 #include "lower/lower_reductions.h"
+#include "lower/overlap_tails.h"
 #include "lower/ragged_edges.h"
 #include "lower/remove_blocks.h"
 #include "lower/resolve_views.h"
@@ -88,9 +90,11 @@ constexpr Pass to_kernels[] = {
     {"reuse_storage", [](const Job& job) { return memory::reuse_storage(job.function, *job.target); }, optional},
     {"plan_shared_memory", for_target<memory::plan_shared_memory>},
     {"size_vector_loops", for_target<size_vector_loops>, optional},
+    {"localize_accumulators", for_target<localize_accumulators>, optional | cpu_only},
     {"split_ragged_edges", plain<split_ragged_edges>, optional | cpu_only},
     {"unroll_loops", for_target<unroll_loops>, optional},
     {"hoist_conditions", plain<hoist_conditions>, optional | cpu_only},
+    {"overlap_vector_tails", for_target<overlap_vector_tails>, optional | cpu_only},
     {"flatten_buffers", plain<flatten_buffers>},
     {"vectorize_loops", for_target<vectorize_loops>, optional},
     {"check_limits", [](const Job& job) { return memory::check_limits(job.function, *job.target), job.function; }},

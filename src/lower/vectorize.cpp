@@ -22,8 +22,6 @@ using namespace ir;
 constexpr int64_t max_lanes_for_cpu = 128;
 constexpr int64_t max_lanes_for_gpu = 32;
 
-bool is_vector_loop(const Stmt& stmt) { return stmt.as<For>() && stmt.get<For>().loop_kind == LoopKind::vectorized; }
-
 Stmt with_kind(For loop, LoopKind kind, const Span& span) {
   loop.loop_kind = kind;
   return Stmt(std::move(loop), span);
@@ -53,7 +51,7 @@ class VectorSizer final : public arith::ScopedRewriter {
       return ir::loop(lane, integer(lanes), body, LoopKind::vectorized, stmt.span());
     };
     if (most <= limit) return vector(constant(lane.dtype(), 0), most);
-    const int64_t lanes = std::max(target_.vector_bytes / 4, 4);
+    const int64_t lanes = register_lanes_of(target_);
     const Var chunk(cat(loop.var->name, "_chunk"), loop.var.dtype(), loop.var.span());
     return ir::loop(chunk, ceildiv(loop.extent, integer(lanes)), vector(chunk * lanes, lanes), LoopKind::serial,
                     stmt.span());
@@ -151,6 +149,10 @@ class Vectorizer final : public arith::ScopedRewriter {
 };
 
 }  // namespace
+
+bool is_vector_loop(const Stmt& stmt) { return stmt.as<For>() && stmt.get<For>().loop_kind == LoopKind::vectorized; }
+
+int register_lanes_of(const Target& target) { return std::max(target.vector_bytes / 4, 4); }
 
 Function size_vector_loops(const Function& function, const Target& target) {
   const auto needs_size = [](const Stmt& stmt) {

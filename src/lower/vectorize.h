@@ -3,6 +3,10 @@
 
 namespace stratir::lower {
 
+[[nodiscard]] bool is_vector_loop(const ir::Stmt& stmt);
+/// How many 32-bit values fill a vector register.
+[[nodiscard]] int register_lanes_of(const Target& target);
+
 /// Gives each vector loop a constant extent that a compiler can take. One whose extent has a small bound gets that
 /// bound and a condition. On a CPU a long or symbolic one becomes a loop over vectors, and on a GPU it becomes serial.
 /// Level: loops.
