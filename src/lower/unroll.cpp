@@ -70,7 +70,7 @@ class HintApplier final : public Rewriter {
     bool is_covered = false;
     if (loop.loop_kind == LoopKind::serial || loop.loop_kind == LoopKind::unrolled) {
       steps_ = trips ? std::min(endless, steps_ * std::clamp<int64_t>(*trips, 0, endless)) : endless;
-      is_covered = loop.loop_kind == LoopKind::serial && steps_ <= pragmas_.max_steps && trips > 1;
+      is_covered = loop.loop_kind == LoopKind::serial && steps_ > 0 && steps_ <= pragmas_.max_steps && trips > 1;
       if (is_covered || (loop.loop_kind == LoopKind::unrolled && !pragmas_.is_explicit)) {
         For marked = loop;
         marked.loop_kind = LoopKind::unrolled;
