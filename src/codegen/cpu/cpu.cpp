@@ -190,7 +190,8 @@ std::vector<std::string> machine_options(const Target& target) {
                       : target.vector_bytes == 32  ? "x86-64-v3"
                       : target.arch == "x86-64-v2" ? "x86-64-v2"
                                                    : "x86-64";
-  return {cat("-march=", target.arch.empty() ? "native" : level),
+  // Tuned for Zen, gcc loads a register tile's operands again for each multiply-add.
+  return {cat("-march=", target.arch.empty() ? "native" : level), "-mtune=generic",
           cat("-mprefer-vector-width=", target.vector_bytes * 8)};
 #else
   return {cat("-mcpu=", target.arch.empty() ? "native" : target.arch)};
