@@ -96,7 +96,7 @@ class Program:
         text = self.s.function(heads, self.prologue)
         gpu = from_source(text)
         if self.cooperative:
-            return Case(text, gpu, None, gpu, arguments, special)
+            return Case(text, gpu, gpu, gpu, arguments, special)
         plain = re.sub(r'thread_binding\((.*), thread="blockIdx.x"', r"parallel(\1", text)
         plain = re.sub(r'thread_binding\((.*), thread="threadIdx.x"', r"serial(\1", plain)
         return Case(text, gpu, from_source(plain), gpu, arguments, special)

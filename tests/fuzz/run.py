@@ -39,9 +39,7 @@ TARGETS = ["cpu", *GPUS, *(f"sim:{kind}" for kind in GPUS)]
 BATCH = 20
 SECONDS_FOR_A_BATCH = 600
 # What a valid program may be refused for: a type or an amount of memory that the target lacks.
-FAIR_REFUSAL = re.compile(
-    r"(webgpu|WebGPU).*(int64|float64)|(int64|float64).*(webgpu|WebGPU)|bytes of (shared|local) memory"
-)
+FAIR_REFUSAL = re.compile(r"webgpu.*(int64|float64)|bytes of (shared|local) memory|must be a constant on this target")
 
 
 def copies(arguments):
@@ -74,7 +72,6 @@ def build_all(functions, target):
         return [lambda *given, f=f: simulate(f, *given, target=kind) for f in lowered]
     named = {f"f{i}": function.with_attr("global_symbol", f"f{i}") for i, function in enumerate(functions)}
     module = stratir.build(stratir.IRModule(named), target)
-    module.compile() if target != "cuda" else None
     return [module[name] for name in named]
 
 

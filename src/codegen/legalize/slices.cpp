@@ -47,7 +47,9 @@ Expr masked(const Expr& side, const Expr& mask) {
   const Expr result = rewrite_exprs(side, [&](const Expr& expr) {
     const auto* load = expr.as<Load>();
     if (!load) return expr;
-    can_mask = can_mask && expr.dtype().lanes == mask.dtype().lanes;
+    // The loads in a predicate would get the mask too, whose own loads would get another, and so on without end.
+    const bool is_guarded_by_memory = load->predicate && load->predicate.reads_memory();
+    can_mask = can_mask && !is_guarded_by_memory && expr.dtype().lanes == mask.dtype().lanes;
     return can_mask ? Expr(Load{load->buffer, load->indices, logical_and(mask, load->predicate)}, expr.span()) : expr;
   });
   return can_mask ? result : Expr();

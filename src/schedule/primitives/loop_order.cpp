@@ -8,6 +8,14 @@
 namespace stratir::schedule {
 namespace {
 
+/// Whether the block's predicate holds in the first trip alone, as when a loop of extent one was split.
+bool runs_in_one_trip(const Site& block, const Site& loop, Facts& facts) {
+  if (!block.block()->predicate) return false;
+  const Facts::Scope scope(facts);
+  facts.assume(block.block()->predicate);
+  return facts.prove(le(loop.loop()->var, loop.loop()->min));
+}
+
 using namespace ir;
 
 bool contains(const Sites& sites, const Site* site) {
@@ -75,7 +83,7 @@ void require_free_order(const Site& block, const Sites& chain, Facts& facts) {
   }
   if (!uses_for_reduction(*block.block(), iterators_of(chain))) return;
   for (const Site* loop : chain) {
-    if (!map->determines(loop->loop()->var)) {
+    if (!map->determines(loop->loop()->var) && !runs_in_one_trip(block, *loop, facts)) {
       refuse(*loop, cat(*loop, " repeats parts of the reduction of ", block, ", which would then be counted twice"));
     }
   }
@@ -154,6 +162,7 @@ void require_parallel_axes(const Site& loop, const Site& block, bool across_thre
 void require_separate_sums(const Site& loop, const Site& block, Facts& facts) {
   require_affine(block, facts);
   if (map_bindings(*block.block(), iterators_of(block.loops()), facts)->determines(loop.loop()->var)) return;
+  if (runs_in_one_trip(block, loop, facts)) return;
   for (const Region& write : block.writes()) {
     if (write.buffer->scope == Scope::global && !is_private(loop, write.buffer)) {
       refuse(block, cat("several of its trips run the reduction of ", block, " for one element of '",
