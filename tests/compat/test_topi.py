@@ -1,0 +1,79 @@
+"""topi's operators against NumPy."""
+
+import numpy as np
+import pytest
+import tvm
+from tvm import te, topi
+
+import stratir
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.standard_normal((2, 3, 4), "float32")
+TIES = np.array([[1, 3, 3, 0], [2, 2, 2, 2], [-np.inf] * 4], "float32")
+
+
+def softmax(x, axis):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+CASES = {
+    "broadcast": (lambda a, b: topi.maximum(a, topi.sum(b, 0)) / 2, np.maximum(X, Y.sum(0)) / 2),
+    "math": (lambda a, b: topi.sigmoid(topi.negative(a)) * topi.sign(b), np.sign(Y) / (1 + np.exp(X))),
+    "cast": (lambda a, b: topi.cast(topi.greater(a, b), "int8"), (X > Y).astype("int8")),
+    "floor_mod": (lambda a, b: topi.floor_mod(a, 0.75), X % 0.75),
+    "where": (lambda a, b: topi.where(topi.less(a, 0), b, topi.clip(a, 0, 1)), np.where(X < 0, Y, X.clip(0, 1))),
+    "sum_all": (lambda a, b: topi.sum(topi.elemwise_sum([a, b])), (X + Y).sum()),
+    "min": (lambda a, b: topi.min(a, axis=-1, keepdims=True), X.min(-1, keepdims=True)),
+    "prod": (lambda a, b: topi.prod(a, axis=(0,)), X.prod(0)),
+    "any": (lambda a, b: topi.any(topi.greater(a, 1), 1), (X > 1).any(1)),
+    "argmin": (lambda a, b: topi.argmin(a), X.argmin().astype("int32")),
+    "reshape": (
+        lambda a, b: topi.transpose(topi.reshape(a, (2, -1, 3)), (2, 0, 1)),
+        X.reshape(2, 2, 3).transpose(2, 0, 1),
+    ),
+    "dims": (lambda a, b: topi.squeeze(topi.expand_dims(a, 1, 2), 2), X[:, None]),
+    "broadcast_to": (lambda a, b: topi.broadcast_to(a, (2, 3, 4)), np.stack([X, X])),
+    "concatenate": (lambda a, b: topi.concatenate([a, b, topi.full_like(a, 1)], 1), np.hstack([X, Y, X * 0 + 1])),
+    "matmul": (lambda a, b: topi.matmul(a, b, transp_a=True), X.T @ Y),
+    "dense": (lambda a, b: topi.nn.relu(topi.nn.dense(a, b, topi.max(a, 1))), np.maximum(X @ Y.T + X.max(1), 0)),
+    "batch_matmul": (lambda a, b: topi.nn.batch_matmul(topi.expand_dims(a, 0), topi.expand_dims(b, 0)), (X @ Y.T)[None]),
+    "pad": (lambda a, b: topi.nn.pad(a, (1, 0), (0, 2), 5), np.pad(X, ((1, 0), (0, 2)), constant_values=5)),
+    "softmax": (lambda a, b: topi.nn.softmax(a, axis=0), softmax(X, 0)),
+    "log_softmax": (lambda a, b: topi.nn.log_softmax(a), np.log(softmax(X, 1))),
+}
+
+
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+@pytest.mark.parametrize("name", CASES)
+def test_an_operator_under_its_default_schedule(name, target):
+    operator, expected = CASES[name]
+    a, b = te.placeholder((3, 4), name="a"), te.placeholder((3, 4), name="b")
+    c = operator(a, b)
+    result = np.zeros(topi.utils.get_const_tuple(c.shape), c.dtype)
+    lowered = tvm.lower(topi.testing.get_injective_schedule(target)(c), [a, b, c])
+    stratir.build(lowered, target, device="sim")(X, Y, result)
+    assert result.dtype == expected.dtype
+    tvm.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("last", "expected"), [(False, [1, 0, 0]), (True, [2, 3, 3])])
+def test_argmax_breaks_ties_as_asked(last, expected):
+    a = te.placeholder((3, 4))
+    b = topi.argmax(a, 1, select_last_index=last)
+    result = np.zeros(3, "int32")
+    tvm.build(topi.cuda.schedule_reduce(b), [a, b], "cuda")(TIES, result)
+    assert result.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda a: topi.reshape(a, (5,)), "12 elements"),
+        (lambda a: topi.sum(a, 2), "axis 2"),
+        (lambda a: topi.matmul(a, a), "4 against 3"),
+        (lambda a: topi.transpose(a, (0, 0)), "not an order"),
+    ],
+)
+def test_shapes_that_do_not_fit_are_refused(mistake, words):
+    with pytest.raises(stratir.Error, match=words):
+        mistake(te.placeholder((3, 4)))
