@@ -1,6 +1,6 @@
 """TVM's modules, in all eras, and the modules of this package that give each its names, in the order of search."""
 
-_TIR = ("_build:TIR", "_nodes:CLASSES", "_operators", "_schedules")
+_TIR = ("_build:TIR", "_nodes:CLASSES", "_operators:NATIVE", "_operators", "_schedules")
 _PASSES = ("_passes:PASSES", "_pass_infra")
 _TOPI = ("_topi:OPERATORS", "_topi_utils")
 
@@ -29,9 +29,9 @@ NAMESPACES = {
             "transform ir.transform": ("_pass_infra",),
             "instrument ir.instrument": ("_instruments",),
             "script script.parser": ("_script",),
-            "te te.tensor te.operation te.tag te.schedule": ("_te",),
+            "te te.tensor te.operation te.tag te.schedule": ("_te:NATIVE", "_te"),
             "arith arith.analyzer sym": ("_arith",),
-            "testing testing.utils": ("_testing",),
+            "testing testing.utils": ("_testing", "_testing:REQUIREMENTS"),
             "testing.env": ("_testing:ENVIRONMENT",),
             "testing.plugin contrib": (),
             "support": ("_contrib:SUPPORT",),
@@ -43,7 +43,7 @@ NAMESPACES = {
         "tvm.tir tvm.tirx tvm.s_tir",
         {
             ".": _TIR,
-            "expr stmt buffer function op generic": ("_nodes:CLASSES", "_operators", "_schedules"),
+            "expr stmt buffer function op generic": ("_nodes:CLASSES", "_operators:NATIVE", "_operators", "_schedules"),
             "ir_builder": ("_ir_builder",),
             "stmt_functor": ("_functors",),
             "transform transform.transform": _PASSES,

@@ -119,6 +119,7 @@ _define(
     lambda condition, then_case, else_case=None: _make("If", condition=condition, then_body=then_case, else_body=else_case),
 )
 _define("LetStmt", lambda var, value, body=None: _before(_make("Let", var=var, value=value), body))
+_define("Let", lambda var, value, body: T.Let(body, where={var: value}))
 _define("Allocate", _allocate)
 _define("AllocBuffer", lambda buffer, annotations=None: _make("Allocate", buffer=buffer, annotations=annotations))
 _define("DeclBuffer", lambda buffer, body=None: _before(_make("View", buffer=buffer), body))
@@ -130,8 +131,8 @@ _define("Return", lambda value=None: _make("Return", value=value))
 _define("Break", lambda: _make("Break"))
 _define("Continue", lambda: _make("Continue"))
 _define("PrimFunc", _function)
-# Nothing is an instance of the last six, which old passes test for.
-for _name in ("Block", "BlockRealize", "Let", "Load", "Store", "ProducerLoad", "ProducerStore", "AllocateConst"):
+# Nothing is an instance of the last five, which old passes test for.
+for _name in ("Block", "BlockRealize", "Load", "Store", "ProducerLoad", "ProducerStore", "AllocateConst"):
     _define(_name)
 
 CLASSES |= {

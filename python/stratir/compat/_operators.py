@@ -16,10 +16,9 @@ _FROM_SCRIPT = """
     tvm_warp_shuffle_up tvm_warp_shuffle_xor type_annotation undef vectorcombine vectorhigh vectorlow
 """.split()  # noqa: SIM905
 _FROM_TE = [*te._FUNCTIONS, "comm_reducer", "max", "min", "sum"]
-globals().update({name: getattr(T, name) for name in _FROM_SCRIPT} | {name: getattr(te, name) for name in _FROM_TE})
+NATIVE = {name: getattr(T, name) for name in _FROM_SCRIPT} | {name: getattr(te, name) for name in _FROM_TE}
 
-__all__ = ["call_intrin", "call_pure_intrin", "cast", "convert", "decl_buffer", "ret", "stmt_list", "stmt_seq"]
-__all__ += ["tvm_storage_sync", *_FROM_SCRIPT, *_FROM_TE]
+__all__ = ["call_intrin", "call_pure_intrin", "cast", "convert", "decl_buffer", "ret", "stmt_list", "stmt_seq", "tvm_storage_sync"]
 
 
 def convert(value: Any, span: object = None) -> Any:
@@ -46,7 +45,7 @@ def ret(val: Any, span: object = None) -> Any:
 def call_intrin(dtype: Any, func_name: str, *args: Any, span: object = None) -> Any:
     name = bare_name(str(func_name))
     if name in ("tvm_storage_sync", "ret") and args:
-        return globals()[name](args[0])
+        return ret(args[0]) if name == "ret" else tvm_storage_sync(args[0])
     return T.call_intrin(dtype or "void", name, *args)
 
 

@@ -11,15 +11,13 @@ from stratir.script import T
 from stratir.te import _operations, _reductions, _tensor
 from stratir.te._axes import Range
 
-_NAMES = {
+NATIVE = {
     **{name: getattr(te, name) for name in te.__all__},
     **{name: getattr(T, name) for name in ("add", "subtract", "multiply")},
     **{name: getattr(_tensor, name) for name in ("ComputeOp", "ExternOp", "PlaceholderOp", "TensorSlice")},
     **{name: getattr(_reductions, name) for name in ("CommReducer", "Reduce")},
 }
-globals().update(_NAMES)
-__all__ = ["AutoInlineInjective", "InferBound", "ScheduleOps", "SchedulePostProcToPrimFunc", "tag_scope"]
-__all__ += ["AutoInlineElemWise", *_NAMES]
+__all__ = ["AutoInlineElemWise", "AutoInlineInjective", "InferBound", "ScheduleOps", "SchedulePostProcToPrimFunc", "tag_scope"]
 
 
 class tag_scope:

@@ -109,8 +109,7 @@ _FEATURES = {
     "gpu": Feature("a GPU", lambda: any(map(device_enabled, _GPUS))),
     "x86": Feature("an x86 CPU", lambda: os.uname().machine == "x86_64"),
 }
-globals().update({f"requires_{name}": feature for name, feature in _FEATURES.items()})
-__all__ += [f"requires_{name}" for name in _FEATURES]
+REQUIREMENTS = {f"requires_{name}": feature for name, feature in _FEATURES.items()}
 uses_gpu = slow = Feature("nothing", lambda: True)
 
 
