@@ -29,13 +29,18 @@ class Fields {
   static nb::object convert(std::string_view text) { return to_str(text); }
   static nb::object convert(const std::string& text) { return to_str(text); }
   static nb::object convert(DType dtype) { return to_str(dtype.name()); }
-  static nb::object convert(const ir::Range& range) { return nb::make_tuple(convert(range.min), convert(range.extent)); }
+  static nb::object convert(const ir::Range& range) {
+    return nb::make_tuple(convert(range.min), convert(range.extent));
+  }
   static nb::object convert(const ir::Region& region) {
     return nb::make_tuple(convert(region.buffer), convert(region.ranges));
   }
-  static nb::object convert(const ir::Match& match) { return nb::make_tuple(convert(match.buffer), convert(match.source)); }
+  static nb::object convert(const ir::Match& match) {
+    return nb::make_tuple(convert(match.buffer), convert(match.source));
+  }
   static nb::object convert(const ir::BlockAxis& axis) {
-    return nb::make_tuple(convert(axis.var), static_cast<int>(axis.axis_kind), convert(axis.domain), convert(axis.value));
+    return nb::make_tuple(convert(axis.var), static_cast<int>(axis.axis_kind), convert(axis.domain),
+                          convert(axis.value));
   }
 
   nb::dict fields_;
@@ -44,15 +49,20 @@ class Fields {
 nb::object expr_fields(const ir::Expr& expr) {
   using Kind = ir::ExprKind;
   switch (expr.kind()) {
-    case Kind::int_literal: return Fields("IntLiteral");
-    case Kind::float_literal: return Fields("FloatLiteral");
-    case Kind::string_literal: return Fields("StringLiteral")("value", expr.get<ir::StringLiteral>().value);
+    case Kind::int_literal:
+      return Fields("IntLiteral");
+    case Kind::float_literal:
+      return Fields("FloatLiteral");
+    case Kind::string_literal:
+      return Fields("StringLiteral")("value", expr.get<ir::StringLiteral>().value);
     case Kind::variable: {
       const auto& node = expr.get<ir::Variable>();
       return Fields("Variable")("pointee", node.pointee)("scope", ir::name_of(node.scope));
     }
-    case Kind::cast: return Fields("Cast")("value", expr.get<ir::Cast>().value);
-    case Kind::logical_not: return Fields("Not")("a", expr.get<ir::Not>().value);
+    case Kind::cast:
+      return Fields("Cast")("value", expr.get<ir::Cast>().value);
+    case Kind::logical_not:
+      return Fields("Not")("a", expr.get<ir::Not>().value);
     case Kind::binary: {
       const auto& node = expr.get<ir::Binary>();
       return Fields("Binary")("op", static_cast<int>(node.op))("a", node.a)("b", node.b);
@@ -82,10 +92,13 @@ nb::object expr_fields(const ir::Expr& expr) {
       const auto& node = expr.get<ir::Shuffle>();
       return Fields("Shuffle")("vectors", node.vectors)("indices", node.indices);
     }
-    case Kind::call: break;
+    case Kind::call:
+      break;
   }
   const auto& node = expr.get<ir::Call>();
-  return Fields("Call")("intrinsic", ir::info_of(node.intrinsic).name)("args", node.args)("callee", node.name);
+  const bool calls_sibling = node.intrinsic == ir::Intrinsic::call_function || node.intrinsic == ir::Intrinsic::launch;
+  return Fields("Call")("calls_sibling", calls_sibling)("intrinsic", ir::info_of(node.intrinsic).name)(
+      "args", node.args)("callee", node.name);
 }
 
 nb::object block_fields(const ir::Block& node) {
@@ -97,18 +110,21 @@ nb::object block_fields(const ir::Block& node) {
 nb::object stmt_fields(const ir::Stmt& stmt) {
   using Kind = ir::StmtKind;
   switch (stmt.kind()) {
-    case Kind::sequence: return Fields("Sequence")("items", stmt.get<ir::Sequence>().items);
+    case Kind::sequence:
+      return Fields("Sequence")("items", stmt.get<ir::Sequence>().items);
     case Kind::store: {
       const auto& node = stmt.get<ir::Store>();
       return Fields("Store")("buffer", node.buffer)("indices", node.indices)("value", node.value)("predicate",
                                                                                                   node.predicate);
     }
-    case Kind::let: return Fields("Let")("var", stmt.get<ir::Let>().var)("value", stmt.get<ir::Let>().value);
+    case Kind::let:
+      return Fields("Let")("var", stmt.get<ir::Let>().var)("value", stmt.get<ir::Let>().value);
     case Kind::allocate: {
       const auto& node = stmt.get<ir::Allocate>();
       return Fields("Allocate")("buffer", node.buffer)("annotations", node.annotations);
     }
-    case Kind::view: return Fields("View")("buffer", stmt.get<ir::View>().buffer);
+    case Kind::view:
+      return Fields("View")("buffer", stmt.get<ir::View>().buffer);
     case Kind::branch: {
       const auto& node = stmt.get<ir::If>();
       return Fields("If")("condition", node.condition)("then_body", node.then_body)("else_body", node.else_body);
@@ -116,13 +132,17 @@ nb::object stmt_fields(const ir::Stmt& stmt) {
     case Kind::loop: {
       const auto& node = stmt.get<ir::For>();
       return Fields("For")("var", node.var)("min", node.min)("extent", node.extent)("body", node.body)(
-          "loop_kind", static_cast<int>(node.loop_kind))("axis", ir::name_of(node.axis))("annotations", node.annotations);
+          "loop_kind", static_cast<int>(node.loop_kind))("axis", ir::name_of(node.axis))("annotations",
+                                                                                         node.annotations);
     }
     case Kind::while_loop:
       return Fields("While")("condition", stmt.get<ir::While>().condition)("body", stmt.get<ir::While>().body);
-    case Kind::jump: return Fields(stmt.get<ir::Jump>().leaves_loop ? "Break" : "Continue");
-    case Kind::return_value: return Fields("Return")("value", stmt.get<ir::Return>().value);
-    case Kind::evaluate: return Fields("Evaluate")("value", stmt.get<ir::Evaluate>().value);
+    case Kind::jump:
+      return Fields(stmt.get<ir::Jump>().leaves_loop ? "Break" : "Continue");
+    case Kind::return_value:
+      return Fields("Return")("value", stmt.get<ir::Return>().value);
+    case Kind::evaluate:
+      return Fields("Evaluate")("value", stmt.get<ir::Evaluate>().value);
     case Kind::assertion: {
       const auto& node = stmt.get<ir::Assert>();
       return Fields("Assert")("condition", node.condition)("message", node.message);
@@ -132,9 +152,12 @@ nb::object stmt_fields(const ir::Stmt& stmt) {
       return Fields("Attribute")("key", node.key)("value", node.value)("body", node.body)("subject", node.subject)(
           "buffer", node.buffer)("constant", node.constant);
     }
-    case Kind::block: return block_fields(stmt.get<ir::Block>());
-    case Kind::barrier: return Fields("Barrier")("scope", ir::name_of(stmt.get<ir::Barrier>().scope));
-    case Kind::allreduce: break;
+    case Kind::block:
+      return block_fields(stmt.get<ir::Block>());
+    case Kind::barrier:
+      return Fields("Barrier")("scope", ir::name_of(stmt.get<ir::Barrier>().scope));
+    case Kind::allreduce:
+      break;
   }
   const auto& node = stmt.get<ir::Allreduce>();
   return Fields("Allreduce")("values", node.values)("condition", node.condition)("destinations", node.destinations)(
@@ -150,7 +173,7 @@ nb::object fields_of(nb::handle node) {
   if (nb::isinstance<ir::Function>(node)) {
     const auto& function = nb::cast<const ir::Function&>(node);
     return Fields("Function")("name", function.name)("return_type", function.return_type)("level",
-                                                                                           ir::name_of(function.level));
+                                                                                          ir::name_of(function.level));
   }
   return expr_fields(to_expr(node));
 }

@@ -4,6 +4,7 @@
 
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/mend.h"
 #include "te/stage_nest.h"
 
 namespace stratir::te {
@@ -55,12 +56,14 @@ class Assembler {
 
   /// The next step's values can be computed early only from what is ready before the loop.
   [[nodiscard]] bool can_double_buffer(const StagePlan& plan) const {
-    if (!plan.stage->double_buffered || plan.depth == 0 || plan.definition.kind != Definition::Kind::compute) return false;
+    if (!plan.stage->double_buffered || plan.depth == 0 || plan.definition.kind != Definition::Kind::compute)
+      return false;
     const Loop& loop = plan.loops[plan.depth - 1];
     if (loop.kind != ir::LoopKind::serial && loop.kind != ir::LoopKind::unrolled) return false;
     const auto shares_the_loop = [&](const StagePlan& other) {
       if (other.depth != plan.depth || other.loops[other.depth - 1].leaf != loop.leaf) return false;
-      return std::ranges::any_of(other.readers, [&](const StagePlan* reader) { return is_within(*reader->stage, plan); });
+      return std::ranges::any_of(other.readers,
+                                 [&](const StagePlan* reader) { return is_within(*reader->stage, plan); });
     };
     return !loop.extent.reads_memory() && std::ranges::none_of(plans_, shares_the_loop);
   }
@@ -152,7 +155,7 @@ ir::Function lower_stages(const StageGraph& graph, const std::vector<Argument>& 
   Storage storage;
   const ir::Function function = declare_function(by_origin, storage);
   arith::Analyzer analyzer(function);
-  return arith::simplify(function.with_body(ir::renew_definitions(Assembler(graph, storage, analyzer).run())));
+  return arith::simplify(ir::mend(function.with_body(Assembler(graph, storage, analyzer).run())));
 }
 
 std::vector<Axis> infer_bounds(const StageGraph& graph) {

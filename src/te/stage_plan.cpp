@@ -73,7 +73,8 @@ class Planner {
              "use cache_write, and move the cache", stage.attach_span);
     }
     if (stage.place == Stage::Place::inlined) {
-      refuse(cat("'", name, "' cannot be inlined: '", readers_[&stage].front()->definition.name, "' needs it in memory"));
+      refuse(
+          cat("'", name, "' cannot be inlined: '", readers_[&stage].front()->definition.name, "' needs it in memory"));
     }
     StagePlan& plan = plans_.emplace_front();
     plan.stage = &stage;
@@ -101,11 +102,13 @@ class Planner {
                                  stage.parent->op->name, "': ");
     const auto parent = plan_of_.find(stage.parent);
     if (parent == plan_of_.end()) {
-      refuse(what + "that stage is inlined, or does not come after it", "choose a stage that needs it", stage.attach_span);
+      refuse(what + "that stage is inlined, or does not come after it", "choose a stage that needs it",
+             stage.attach_span);
     }
     const std::vector<Loop>& loops = parent->second->loops;
-    const auto spot = std::find_if(loops.begin() + static_cast<ptrdiff_t>(parent->second->depth), loops.end(),
-                                   [&](const Loop& loop) { return loop.leaf && loop.leaf->axis.var == stage.parent_axis; });
+    const auto spot =
+        std::find_if(loops.begin() + static_cast<ptrdiff_t>(parent->second->depth), loops.end(),
+                     [&](const Loop& loop) { return loop.leaf && loop.leaf->axis.var == stage.parent_axis; });
     if (spot == loops.end()) {
       refuse(what + "that loop has been replaced since", "call compute_at last", stage.attach_span);
     }
@@ -116,7 +119,8 @@ class Planner {
     for (const StagePlan* reader : plan.readers) {
       if (reader->loops.size() < plan.depth || reader->loops[plan.depth - 1].leaf != spot->leaf) {
         refuse(cat(what, "'", reader->definition.name, "' reads it outside that loop"),
-               cat("choose an outer loop, or compute '", reader->definition.name, "' inside this one"), stage.attach_span);
+               cat("choose an outer loop, or compute '", reader->definition.name, "' inside this one"),
+               stage.attach_span);
       }
     }
   }
@@ -146,16 +150,20 @@ class Planner {
     if (!axis.var) {
       const ir::Expr& declared = leaf.thread_axis.domain.extent;
       const ir::Expr count = declared ? ir::cast(extent.dtype(), declared) : extent;
-      axis = {ir::Var(plain_name(std::string(tag)), count.dtype()), count, ir::LoopKind::thread, leaf.thread};
+      // A pass of the user's may name the variable of the thread axis.
+      const ir::Var& users = leaf.thread_axis.var;
+      const ir::Var var = users.dtype() == count.dtype() ? users : ir::Var(users->name, count.dtype());
+      axis = {var, count, ir::LoopKind::thread, leaf.thread};
     }
     if (!analyzer_.prove(ir::le(extent, axis.extent))) {
-      refuse(cat("the extents of ", tag, " disagree: '", leaf.axis.var->name, "' of '", plan.definition.name, "' needs ",
-                 extent, ", and the kernel has ", axis.extent),
+      refuse(cat("the extents of ", tag, " disagree: '", leaf.axis.var->name, "' of '", plan.definition.name,
+                 "' needs ", extent, ", and the kernel has ", axis.extent),
              "split the loop, and bind the part that has the kernel's extent", leaf.thread_axis.var.span());
     }
     const auto moves_with_it = [&](const ir::Range& range) { return ir::uses(range.min, axis.var); };
     if (leaf.axis.reduces && std::ranges::any_of(plan.region, moves_with_it)) {
-      refuse(cat("'", plan.definition.name, "' reduces across ", tag, ", and each of those threads needs other elements of it"),
+      refuse(cat("'", plan.definition.name, "' reduces across ", tag,
+                 ", and each of those threads needs other elements of it"),
              "give it the scope \"shared\"", plan.stage->attach_span);
     }
     Loop loop = axis;
@@ -244,10 +252,14 @@ class Planner {
 bool StagePlan::is_shared_by(const Loop& loop) const {
   if (loop.kind != ir::LoopKind::thread || ir::is_block_axis(loop.thread)) return false;
   switch (ir::owner_of(scope)) {
-    case ir::Owner::block: return true;
-    case ir::Owner::warp: return loop.thread == ir::ThreadAxis::thread_x;
-    case ir::Owner::thread: return false;
-    case ir::Owner::grid: break;
+    case ir::Owner::block:
+      return true;
+    case ir::Owner::warp:
+      return loop.thread == ir::ThreadAxis::thread_x;
+    case ir::Owner::thread:
+      return false;
+    case ir::Owner::grid:
+      break;
   }
   // A global temporary has a copy for each iteration of the loops around it.
   return std::none_of(loops.begin(), loops.begin() + static_cast<ptrdiff_t>(depth), [&](const Loop& outer) {

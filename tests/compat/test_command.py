@@ -1,5 +1,6 @@
 """`python -m stratir.compat`, and what `import tvm` gives."""
 
+import importlib
 import subprocess
 import sys
 import textwrap
@@ -115,7 +116,7 @@ def test_every_namespace_loads():
     from stratir.compat._namespaces import NAMESPACES
 
     for name in NAMESPACES:
-        module = __import__(name, fromlist=["_"])
+        module = importlib.import_module(name)
         assert all(getattr(module, member) is not None for member in dir(module))
 
 

@@ -51,12 +51,11 @@ class CompareBeforeAfter:
                 setattr(cls, name, program(member))
         transform: Any = vars(cls).get("transform")
         if transform is not None and not _is_fixture(transform):
-            made = fixture(lambda self: _on_any_program(transform if isinstance(transform, Pass) else transform(self)))
+            made = fixture(lambda self: transform if isinstance(transform, Pass) else transform(self))
             cls.transform = made  # type: ignore[attr-defined]
 
     def test_compare(self, before: Any, expected: Any, transform: Any) -> None:
-        if isinstance(transform, Pass):
-            transform = _on_any_program(transform)
+        transform = _on_any_program(transform)
         if _is_exception(expected):
             with import_module("pytest").raises(expected):
                 transform(before)

@@ -46,6 +46,10 @@ class NotEqual(Error, ValueError):
 def _comparable(value: Any) -> Any:
     if isinstance(value, Range | IterVar | BufferRegion | MatchBufferRegion):
         return [*vars(value).values()]
+    if isinstance(value, PrimFunc):
+        return _core._without_level(value)
+    if isinstance(value, IRModule):
+        return IRModule({key: _comparable(value[key]) for key in value}, value.attrs)
     if isinstance(value, dict):
         return [[key, value[key]] for key in sorted(value, key=str)]
     return _as_expr(value) if isinstance(value, int | float | str) else value

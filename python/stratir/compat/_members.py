@@ -16,16 +16,23 @@ def _from_expr(expr: PrimFunc, functions: dict[str, PrimFunc] | None = None) -> 
     return IRModule({**(functions or {}), expr.attrs.get("global_symbol", "main"): expr})
 
 
+class Number(int):
+    """TVM's attributes hold a number as a node."""
+
+    value = property(int)
+
+
 class Attributes(dict[str, Any]):
     """Keys can be read as members, and with the prefix "tir." of older eras."""
 
     def _key(self, key: Any) -> Any:
         return f"tirx.{key[4:]}" if str(key).startswith("tir.") else key
 
-    def __missing__(self, key: str) -> Any:
-        if key not in self:
-            raise KeyError(key)
-        return self[self._key(key)]
+    def __getitem__(self, key: str) -> Any:
+        value = super().__getitem__(self._key(key))
+        if key == "target":
+            return import_module("stratir.compat._targets").Target(value)
+        return Number(value) if type(value) in (int, bool) else value
 
     def __contains__(self, key: object) -> bool:
         return super().__contains__(self._key(key))

@@ -33,7 +33,8 @@ NAMESPACES = {
             "arith arith.analyzer sym": ("_arith",),
             "testing testing.utils": ("_testing", "_testing:REQUIREMENTS"),
             "testing.env": ("_testing:ENVIRONMENT",),
-            "testing.plugin contrib": (),
+            "testing.plugin": ("_pytest_plugin",),
+            "contrib": (),
             "support": ("_contrib:SUPPORT",),
             "contrib.nvcc support.nvcc": ("_contrib:NVCC",),
             "contrib.utils contrib.util support.utils": ("_contrib:UTILS",),
@@ -70,5 +71,7 @@ NAMESPACES = {
 
 # The modules that are a script language, and the dialect of each.
 SCRIPT_MODULES = {
-    f"{parent}.{dialect}": dialect for parent in ("tvm.script", "tvm.script.parser") for dialect in ("tir", "tirx", "ir")
+    f"{parent}.{dialect}": dialect
+    for parent in ("tvm.script", "tvm.script.parser")
+    for dialect in ("tir", "tirx", "ir")
 } | {"tvm.tirx.script": "tirx"}

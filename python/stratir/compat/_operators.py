@@ -10,7 +10,7 @@ from stratir.te._schedule import plain_scope
 
 _FROM_SCRIPT = """
     add address_of assume bitwise_and bitwise_not bitwise_or bitwise_xor call_extern call_llvm_intrin
-    call_llvm_pure_intrin call_packed call_pure_extern clz copysign hypot infinity isnullptr ldexp likely multiply
+    call_llvm_pure_intrin call_packed clz copysign dp4a hypot infinity isnullptr ldexp likely multiply
     nextafter q_multiply_shift reinterpret shift_left shift_right subtract tvm_access_ptr tvm_fill_fragment
     tvm_load_matrix_sync tvm_mma_sync tvm_store_matrix_sync tvm_warp_activemask tvm_warp_shuffle tvm_warp_shuffle_down
     tvm_warp_shuffle_up tvm_warp_shuffle_xor type_annotation undef vectorcombine vectorhigh vectorlow
@@ -18,7 +18,18 @@ _FROM_SCRIPT = """
 _FROM_TE = [*te._FUNCTIONS, "comm_reducer", "max", "min", "sum"]
 NATIVE = {name: getattr(T, name) for name in _FROM_SCRIPT} | {name: getattr(te, name) for name in _FROM_TE}
 
-__all__ = ["call_intrin", "call_pure_intrin", "cast", "convert", "decl_buffer", "ret", "stmt_list", "stmt_seq", "tvm_storage_sync"]
+__all__ = [
+    "call_intrin",
+    "call_pure_intrin",
+    "call_pure_extern",
+    "cast",
+    "convert",
+    "decl_buffer",
+    "ret",
+    "stmt_list",
+    "stmt_seq",
+    "tvm_storage_sync",
+]
 
 
 def convert(value: Any, span: object = None) -> Any:
@@ -50,6 +61,12 @@ def call_intrin(dtype: Any, func_name: str, *args: Any, span: object = None) -> 
 
 
 call_pure_intrin = call_intrin
+
+
+def call_pure_extern(dtype: Any, func_name: str, *args: Any, span: object = None) -> Any:
+    """CUDA's __dp4a takes vectors, which no other call can, so it is written out."""
+    takes_bytes = func_name == "__dp4a" and len(args) == 3 and _as_expr(args[0]).dtype.endswith("int8x4")
+    return cast(T.dp4a(*args), dtype) if takes_bytes else T.call_pure_extern(dtype, func_name, *args)
 
 
 def decl_buffer(

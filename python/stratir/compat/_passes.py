@@ -5,9 +5,11 @@ from typing import Any
 
 from stratir import _core, passes
 from stratir._core import IRModule, PrimFunc
-from stratir.compat._functors import renew_defs
+from stratir.compat._functors import post_order_visit, renew_defs
 from stratir.compat._pass_infra import ModulePass, Pass, PassInfo, PrimFuncPass, function_pass
 from stratir.compat._targets import Target, native_description
+from stratir.compat._values import ForKind
+from stratir.te._operations import is_constant
 
 # Where TVM takes several passes to remove blocks, each runs the steps that end with its job.
 _TO_INIT = ("bind_scalars", "lower_reductions")
@@ -23,12 +25,10 @@ _STEPS = {
     "PlanAndUpdateBufferAllocationLocation": _TO_PLACED,
     "CompactBufferAllocation": _TO_SHRUNK,
     "LowerOpaqueBlock": _TO_SHRUNK,
-    "StorageFlatten": (*_TO_SHRUNK, "flatten_buffers"),
     "FlattenBuffer": (*_TO_SHRUNK, "flatten_buffers"),
     "UnifyThreadBinding": (*_TO_SHRUNK, "unify_threads"),
     "InjectVirtualThread": (*_TO_SHRUNK, "unify_threads", "interleave_virtual_threads"),
     "LowerThreadAllreduce": (*_TO_SHRUNK, "unify_threads", "interleave_virtual_threads", "lower_allreduce"),
-    "VectorizeLoop": (*_TO_SHRUNK, "flatten_buffers", "vectorize_loops"),
     "UnrollLoop": (*_TO_SHRUNK, "apply_hints", "unroll_loops"),
     "Simplify": ("simplify",),
     "StmtSimplify": ("simplify",),
@@ -58,9 +58,9 @@ def _run(steps: tuple[str, ...], function: PrimFunc, module: IRModule) -> PrimFu
 
 def _of_steps(name: str) -> Callable[..., Pass]:
     def make(*settings: object, **options: object) -> Pass:
-        is_on = name != "VectorizeLoop" or all((*settings, *options.values()))
-        steps = _STEPS[name] if is_on else ()
-        return PrimFuncPass(lambda function, module, _: _run(steps, function, module), PassInfo(0, f"tir.{name}"))
+        return PrimFuncPass(
+            lambda function, module, _: _run(_STEPS[name], function, module), PassInfo(0, f"tir.{name}")
+        )
 
     return make
 
@@ -73,13 +73,36 @@ PASSES |= {name: _of_steps(name) for name in _STEPS}
 PASSES |= {
     name: _of_planner(name, planner)
     for name, planner in {
-        "StorageRewrite": passes.reuse_storage,
+        "StorageRewrite": lambda function, target: _core._lift_allocations(passes.reuse_storage(function, target)),
         "MergeDynamicSharedMemoryAllocations": passes.pack_shared_memory,
         "MergeSharedMemoryAllocations": passes.pack_shared_memory,
         "LowerWarpMemory": passes.lower_warp_buffers,
         "ThreadSync": passes.insert_barriers,
     }.items()
 }
+
+
+@_export
+def StorageFlatten(cache_line_size: int = 64, create_bound_attribute: bool = False) -> Pass:
+    """A function with symbolic rows keeps its shapes, since the passes after this can prove little of `i * n + j`."""
+
+    def flatten(function: PrimFunc, module: IRModule, context: object) -> PrimFunc:
+        extents = (extent for buffer in function.buffer_map.values() for extent in buffer.shape[1:])
+        return _run(_STEPS["FlattenBuffer"] if all(map(is_constant, extents)) else _TO_SHRUNK, function, module)
+
+    return PrimFuncPass(flatten, PassInfo(0, "tir.StorageFlatten"))
+
+
+@_export
+def VectorizeLoop(enable_vectorize: bool = True) -> Pass:
+    def vectorize(function: PrimFunc, module: IRModule, context: object) -> PrimFunc:
+        kinds = set()
+        post_order_visit(function.body, lambda node: kinds.add(_core._fields(node).get("loop_kind")))
+        if not enable_vectorize or ForKind.VECTORIZED not in kinds:
+            return function
+        return _run((*_STEPS["FlattenBuffer"], "vectorize_loops"), function, module)
+
+    return PrimFuncPass(vectorize, PassInfo(0, "tir.VectorizeLoop"))
 
 
 @_export

@@ -121,8 +121,11 @@ class NDArray(_core.Tensor):
     def copyfrom(self, source_array: Any) -> "NDArray":
         """Unlike `copy_from`, it casts a NumPy array to this one's dtype."""
         dtype = super().dtype
+        if isinstance(source_array, NDArray) and not source_array.dtype.startswith(dtype):
+            source_array = source_array.numpy()
         if hasattr(source_array, "astype") and str(source_array.dtype) != dtype:
-            is_raw = dtype == "bfloat16" and str(source_array.dtype) == "uint16"
+            # Before NumPy had a bfloat16, its bits travelled as uint16.
+            is_raw = {dtype, str(source_array.dtype)} == {"bfloat16", "uint16"}
             source_array = source_array.view(self.numpy().dtype) if is_raw else source_array.astype(dtype)
         self.copy_from(source_array)
         return self
@@ -145,7 +148,9 @@ def tensor(arr: Any, device: Any = None, mem_scope: object = None, *, ctx: Any =
     return NDArray(stratir.tensor(arr, _native_device(device or ctx)))
 
 
-def empty(shape: Any, dtype: Any = "float32", device: Any = None, mem_scope: object = None, *, ctx: Any = None) -> NDArray:
+def empty(
+    shape: Any, dtype: Any = "float32", device: Any = None, mem_scope: object = None, *, ctx: Any = None
+) -> NDArray:
     scalar, _, lanes = _core._dtype_name(dtype).partition("x")
     extents = [*(shape if hasattr(shape, "__iter__") else [shape]), *([int(lanes)] if lanes else [])]
     array = NDArray(stratir.empty(extents, scalar, _native_device(device or ctx)))

@@ -5,19 +5,27 @@ from collections.abc import Callable
 from typing import Any
 
 from stratir import te
-from stratir._core import IRModule, _make
+from stratir._core import IRModule, PrimFunc, _make
 from stratir.compat._build import as_module
 from stratir.script import T
 from stratir.te import _operations, _reductions, _tensor
 from stratir.te._axes import Range
 
 NATIVE = {
-    **{name: getattr(te, name) for name in te.__all__},
+    **{name: getattr(te, name) for name in te.__all__ if name != "create_prim_func"},
     **{name: getattr(T, name) for name in ("add", "subtract", "multiply")},
     **{name: getattr(_tensor, name) for name in ("ComputeOp", "ExternOp", "PlaceholderOp", "TensorSlice")},
     **{name: getattr(_reductions, name) for name in ("CommReducer", "Reduce")},
 }
-__all__ = ["AutoInlineElemWise", "AutoInlineInjective", "InferBound", "ScheduleOps", "SchedulePostProcToPrimFunc", "tag_scope"]
+__all__ = [
+    "AutoInlineElemWise",
+    "AutoInlineInjective",
+    "InferBound",
+    "ScheduleOps",
+    "SchedulePostProcToPrimFunc",
+    "create_prim_func",
+    "tag_scope",
+]
 
 
 class tag_scope:
@@ -39,6 +47,11 @@ class tag_scope:
                 return function(*arguments, **options)
 
         return tagged
+
+
+def create_prim_func(ops: list[Any], index_dtype_override: str | None = None) -> PrimFunc:
+    """The width of indices needs no override: their arithmetic is exact."""
+    return te.create_prim_func(ops)
 
 
 def AutoInlineInjective(schedule: te.Schedule) -> None:

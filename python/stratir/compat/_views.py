@@ -66,7 +66,7 @@ def _call_node(node: Expr, fields: Fields) -> View:
     intrinsic, callee, args = fields["intrinsic"], fields["callee"], fields["args"]
     if "extern" in intrinsic:
         return "Call", _call(intrinsic, [_as_expr(callee), *args])
-    if callee and intrinsic != "unsupported":
+    if fields["calls_sibling"]:
         return "Call", {"op": GlobalVar(callee), "args": args}
     return "Call", _call(callee or intrinsic, args)
 
@@ -186,6 +186,9 @@ def member(node: Any, name: str) -> Any:
         return partial(methods[name], node)
     names, fields = view(node)
     fields = {"span": None} | fields
+    if name not in fields and names == "DeclBuffer":
+        # Up to 0.19 a view needed no statement, so walks of that time do not expect to meet one.
+        return member(fields["body"], name)
     if name not in fields:
         raise MissingMember(f"TVM's {names.split()[0]}", name, [*fields, *methods, *dir(node)])
     return fields[name]

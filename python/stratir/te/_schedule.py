@@ -68,7 +68,9 @@ class Stage:
 
     def tile(self, x_parent: IterVar, y_parent: IterVar, x_factor: object, y_factor: object) -> tuple[IterVar, ...]:
         """Split two loops, and give (x_outer, y_outer, x_inner, y_inner) in their new order."""
-        return tuple(map(IterVar._from_parts, self._apply("tile", x_parent, y_parent, *map(as_index, (x_factor, y_factor)))))
+        return tuple(
+            map(IterVar._from_parts, self._apply("tile", x_parent, y_parent, *map(as_index, (x_factor, y_factor))))
+        )
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
         if not isinstance(thread_ivar, IterVar) or not thread_ivar.thread_tag:
@@ -156,7 +158,11 @@ class Schedule:
     def cache_write(self, tensor: Any, scope: str) -> Any:
         """Compute into a new tensor in `scope`, and give that. The old stage is left to copy it."""
         cache = Operation._of(self[_as_list(tensor)[0]]._apply("cache_write", plain_scope(scope)))
-        return [cache.output(index) for index in range(cache.num_outputs)] if isinstance(tensor, list | tuple) else cache.output(getattr(tensor, "value_index", 0))
+        return (
+            [cache.output(index) for index in range(cache.num_outputs)]
+            if isinstance(tensor, list | tuple)
+            else cache.output(getattr(tensor, "value_index", 0))
+        )
 
     def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
         """Give a new tensor that has a partial result for each value of `axis`. The old stage combines them."""
@@ -169,7 +175,9 @@ class Schedule:
 def _parameters(arguments: Sequence[Any], binds: Mapping[Tensor, Buffer]) -> list[Any]:
     if not isinstance(arguments, list | tuple):
         raise _error("the arguments must be a list of tensors and variables")
-    return [(item, binds.get(item)) if isinstance(item, Tensor) else item for item in arguments]
+    tensors = {buffer: tensor for tensor, buffer in binds.items()}
+    items = (tensors.get(item, item) if isinstance(item, Buffer) else item for item in arguments)
+    return [(item, binds.get(item)) if isinstance(item, Tensor) else item for item in items]
 
 
 def create_schedule(ops: Any) -> Schedule:
