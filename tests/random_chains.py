@@ -8,10 +8,10 @@ from stratir.script import T, from_source
 class Chain:
     """Each stage reads the one before it, and some an earlier one too. All tensors are int32 matrices."""
 
-    def __init__(self, rng):
+    def __init__(self, rng, symbolic=True):
         self.rng = rng
         self.n = rng.choice([1, 3, 4, 7])
-        self.symbolic = rng.random() < 0.3
+        self.symbolic = rng.random() < 0.3 and symbolic
         self.shapes = {"A": ("n" if self.symbolic else rng.choice([4, 5, 6, 8]), rng.choice([3, 4, 6, 7, 8]))}
         self.input = np.random.default_rng(rng.getrandbits(32)).integers(-9, 10, self.sizes("A"), "int32")
         self.values = {"A": self.input}

@@ -74,7 +74,12 @@ Program::Program(const Function& function)
 
 void Program::commit() {
   if (function_.body.same_as(tree_->function().body)) return;
-  if (tree_->has_loose_definitions()) verify(function_);
+  try {
+    if (tree_->has_loose_definitions()) verify(function_);
+  } catch (const Error& error) {
+    throw Refusal{error.span(), cat("afterwards ", error.cause()),
+                  "define it inside the block that uses it, or before all the loops"};
+  }
   tree_ = std::make_shared<const Tree>(function_);
   published_ = nullptr;
 }

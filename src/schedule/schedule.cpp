@@ -23,8 +23,9 @@ void attempt(std::string_view name, Step& step, FunctionRef<void()> work) {
     work();
   } catch (const Refusal& refusal) {
     raise(name, step, refusal);
-  } catch (const Error& error) {
-    raise(name, step, {error.span(), error.cause(), {}});
+  } catch (Error& error) {
+    error.locate(step.span());
+    throw std::move(error).of_kind(Error::Kind::schedule);
   }
 }
 

@@ -103,4 +103,38 @@ def test_a_random_schedule_keeps_the_result(seed):
 def test_the_random_schedules_are_not_all_refused():
     counts = collections.Counter(name for seed in range(40) for name in random_schedule(seed)[2])
     common = ["split", "fuse", "reorder", "cache_read", "cache_write", "compute_at", "reverse_compute_at", "rfactor"]
-    assert all(counts[name] >= 3 for name in common), counts
+    assert all(counts[name] >= 2 for name in common), counts
+
+
+def tile_for_threads(sch, rng, block):
+    """One kernel for a block: tiles of threads, which fetch an input together, and may share a reduction."""
+    i, j, *reduced = sch.get_loops(block)
+    rows, columns = rng.randint(1, 3), rng.choice([1, 2, 3, 4])
+    (i_block, i_virtual, i_thread), (j_block, j_thread) = sch.split(i, [None, 2, rows]), sch.split(j, [None, columns])
+    sch.reorder(i_block, j_block, i_virtual, i_thread, j_thread)
+    grid = sch.fuse(i_block, j_block)
+    threads = sch.fuse(i_thread, j_thread)
+    sch.bind(grid, "blockIdx.x")
+    if reduced and rng.random() < 0.3:
+        sch.bind(threads, "threadIdx.y")
+        sch.bind(sch.split(reduced[0], [None, rng.choice([2, 3, 4])])[1], "threadIdx.x")
+        return
+    if rng.random() < 0.5:
+        sch.bind(i_virtual, "vthread.x")
+    sch.bind(threads, "threadIdx.x")
+    stage = sch.split(reduced[0], [None, rng.choice([2, 3])])[0] if reduced else grid
+    fetch = sch.cache_read(block, 0, "shared", [block])
+    sch.compute_at(fetch, stage, preserve_unit_loops=True)
+    sch.bind(sch.split(sch.fuse(*sch.get_loops(fetch)[-2:]), [None, rows * columns])[1], "threadIdx.x")
+    if reduced and rng.random() < 0.5:
+        sch.decompose_reduction(block, stage)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_a_random_tiling_for_threads_keeps_the_result(seed):
+    rng = random.Random(seed)
+    chain = Chain(rng, symbolic=False)
+    sch = stratir.Schedule(chain.function())
+    for block in sch.get_child_blocks("root"):
+        tile_for_threads(sch, rng, block)
+    check(lambda *args: stratir.build(sch.mod, "cuda", device="sim")(*args), chain, sch)

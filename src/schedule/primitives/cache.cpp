@@ -101,6 +101,13 @@ const Site* only_writer(const Site& scope, const Buffer& buffer) {
   return writers.empty() ? nullptr : writers[0];
 }
 
+/// The init and the update of a reduction count as one writer, for a block that reads after both.
+const Site* final_writer(const Site& reader, const Buffer& buffer) {
+  const Sites writers = writers_of(reader.scope(), buffer);
+  const bool is_reduction = writers.size() == 2 && is_accumulation(*writers[1]) && writers[1]->order < reader.order;
+  return is_reduction ? writers[1] : only_writer(reader.scope(), buffer);
+}
+
 /// The one region that a leaf has for a buffer, or the whole buffer.
 Region region_of(const std::vector<Region>& regions, const Buffer& buffer) {
   const auto count = std::count_if(regions.begin(), regions.end(),
@@ -141,7 +148,7 @@ void require_fresh_result(const Tree& tree, const Site& block, const Buffer& wri
 
 Place cache_read(Program& program, const Site& block, const Buffer& read, Scope scope, const Sites& consumers) {
   const Site& home = block.scope();
-  const Site* writer = only_writer(home, read);
+  const Site* writer = final_writer(block, read);
   Sites readers = readers_of(home, read);
   if (!consumers.empty()) readers = only_chosen(readers, consumers);
   if (!writer || (block.order < writer->order && !repeat_together(block, *writer))) {
@@ -159,9 +166,10 @@ Place cache_read(Program& program, const Site& block, const Buffer& read, Scope 
   const auto [parent, slot] = before_first(*writer, readers);
   const Tree& tree = program.tree();
   Trip::Exact region{box_of(read), {}};
-  if (program.was_covered(home) || std::all_of(readers.begin(), readers.end(), [&](const Site* reader) {
-        return is_covered(tree, *reader, region_of(reader->reads(), read));
-      })) {
+  const auto is_served = [&](const Site* reader) {
+    return program.was_covered(home) || is_covered(tree, *reader, region_of(reader->reads(), read));
+  };
+  if (std::all_of(readers.begin(), readers.end(), is_served)) {
     Facts facts(tree, *parent);
     const Trip trip{tree, *parent, facts, true};
     const Region write = region_of(writer->writes(), read);
