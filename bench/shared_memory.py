@@ -33,6 +33,8 @@ class Server:
 
 def build_with_tvm(tvm, program):
     """TVM reports no sizes, so they are read from the last IR that holds its kernels' allocations."""
+    import tvm_ffi
+
     sizes = {}
 
     def bytes_of(buffer):
@@ -48,14 +50,12 @@ def build_with_tvm(tvm, program):
                 found = []
 
                 def visit(node, found=found):
-                    if type(node).__name__ == "AllocBuffer" and node.buffer.scope().startswith("shared"):
+                    if node.buffer.scope().startswith("shared"):
                         found.append(bytes_of(node.buffer))
 
-                tvm.tirx.stmt_functor.post_order_visit(function.body, visit)
+                tvm_ffi.structural_walk(function.body, (tvm.tirx.AllocBuffer, visit))
                 sizes[name.name_hint] = None if None in found else sum(found)
 
-    # Only the source is wanted, so the toolkit need not be installed.
-    tvm.register_global_func("tvm_callback_cuda_compile", lambda *_: "", override=True)
     with tvm.transform.PassContext(instruments=[Sizes()]):
         module = tvm.tirx.build(program, target=TARGET)
     return module.imports[0].inspect_source(), list(sizes.values())

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/visit.h"
+#include "memory/in_place.h"
 #include "memory/lifetimes.h"
 #include "memory/packing.h"
 #include "support/error.h"
@@ -74,7 +77,7 @@ struct Group {
   DType dtype;
   bool is_open;  ///< Other buffers may join it.
   bool is_dynamic = false;
-  std::vector<int> storages{};  ///< Those of constant size, and their items.
+  std::map<int, int> item_of{};  ///< For each storage of constant size. One that is made in place shares its source's.
   std::vector<Item> items{};
   std::vector<Slot> slots{};
 };
@@ -128,13 +131,37 @@ std::vector<Group> find_groups(const Outline& outline, const Uniformity& uniform
     Group& group = group_for(groups, outline, storage, target);
     group.is_dynamic = group.is_dynamic || storage.scope == Scope::shared_dynamic || !as_integer(bytes);
     if (as_integer(bytes)) {
-      group.storages.push_back(number);
+      group.item_of[number] = static_cast<int>(group.items.size());
       group.items.push_back(item);
     } else {
       add_to_slot(group, number, bytes, item);
     }
   }
   return groups;
+}
+
+/// Joins the item of each buffer that can be made in place to that of its source. Gives whether there was any.
+bool join_in_place(const Outline& outline, Group& group) {
+  std::vector<int> storages(group.items.size());
+  for (const auto& [storage, item] : group.item_of) storages[item] = storage;
+  const std::vector<Item> separate = std::exchange(group.items, {});
+  std::vector<int> tenants;
+  for (size_t at = 0; at < separate.size(); ++at) {
+    const Outline::Storage& storage = outline.storages()[storages[at]];
+    const auto is_source = [&](int tenant) { return is_made_in_place(outline, storage, outline.storages()[tenant]); };
+    const size_t item = std::find_if(tenants.begin(), tenants.end(), is_source) - tenants.begin();
+    group.item_of[storages[at]] = static_cast<int>(item);
+    if (item == tenants.size()) {
+      tenants.push_back(storages[at]);
+      group.items.push_back(separate[at]);
+      continue;
+    }
+    tenants[item] = storages[at];
+    Item& joined = group.items[item];
+    joined = {std::max(joined.bytes, separate[at].bytes), std::lcm(joined.alignment, separate[at].alignment),
+              joined.first, std::max(joined.last, separate[at].last)};
+  }
+  return group.items.size() < separate.size();
 }
 
 /// Looks among the packings of the least bytes for the one with the fewest barriers. Each hazard between two buffers
@@ -146,11 +173,10 @@ class Search {
     size_t uses = 1;
     for (const Group& group : groups) {
       packings.push_back(pack(group.items));
-      for (const int storage : group.storages) uses += outline.storages()[storage].uses.size();
+      for (const auto& member : group.item_of) uses += outline.storages()[member.first].uses.size();
     }
     budget_ = std::clamp(static_cast<int>(search_budget / uses), 2, max_layouts);
-    const Packings first = packings;
-    barriers = plan_for(first);
+    barriers = plan_for(packings);
     const BarrierPlan first_plan = barriers;
     keep_all_apart({}, first_plan);
     branch({}, unshared_.hazards, first_plan);
@@ -183,15 +209,16 @@ class Search {
     bool overlaps = false;
     for (size_t number = 0; number < groups_.size(); ++number, ++space) {
       const Group& group = groups_[number];
-      for (size_t at = 0; at < group.items.size(); ++at) {
-        sites[group.storages[at]] = {space, candidate[number].offsets[at], group.items[at].bytes};
+      for (const auto& [storage, item] : group.item_of) {
+        sites[storage] = {space, candidate[number].offsets[item], group.items[item].bytes};
       }
       for (const Slot& slot : group.slots) {
         ++space;
         for (const int storage : slot.storages) sites[storage].space = space;
       }
       const auto lives_on = [&](const Item& item) { return item.last >= group.items.back().first; };
-      overlaps = overlaps || !group.slots.empty() || !std::all_of(group.items.begin(), group.items.end(), lives_on);
+      overlaps = overlaps || !group.slots.empty() || group.items.size() < group.item_of.size() ||
+                 !std::all_of(group.items.begin(), group.items.end(), lives_on);
     }
     return overlaps ? planner_.plan(sites, unshared_) : unshared_;
   }
@@ -202,12 +229,11 @@ class Search {
     Packings candidate = packings;
     size_t placed = 0;
     for (size_t number = 0; number < groups_.size(); ++number) {
-      const std::vector<int>& storages = groups_[number].storages;
+      const std::map<int, int>& item_of = groups_[number].item_of;
       Pairs items;
       for (const auto& [a, b] : apart) {
-        const auto x = std::find(storages.begin(), storages.end(), a),
-                   y = std::find(storages.begin(), storages.end(), b);
-        if (x != storages.end() && y != storages.end()) items.emplace_back(x - storages.begin(), y - storages.begin());
+        if (item_of.contains(a) && item_of.contains(b) && item_of.at(a) != item_of.at(b))
+          items.emplace_back(item_of.at(a), item_of.at(b));
       }
       placed += items.size();
       auto packing = pack_within(groups_[number].items, items, packings[number].bytes);
@@ -260,9 +286,9 @@ Arena make_arena(const Group& group, const Packing& packing) {
               1,
               {}};
   int64_t alignment = 1;
-  for (size_t at = 0; at < group.items.size(); ++at) {
-    arena.members.push_back({group.storages[at], constant(dtypes::i64, packing.offsets[at])});
-    alignment = std::max(alignment, group.items[at].alignment);
+  for (const auto& [storage, item] : group.item_of) {
+    arena.members.push_back({storage, constant(dtypes::i64, packing.offsets[item])});
+    alignment = std::max(alignment, group.items[item].alignment);
   }
   arith::Analyzer analyzer;
   for (const Slot& slot : group.slots) {
@@ -276,20 +302,35 @@ Arena make_arena(const Group& group, const Packing& packing) {
   return arena;
 }
 
+/// Gives the bytes of constant size too.
+std::pair<Layout, int64_t> lay_out(const Outline& outline, BarrierPlanner& planner, const std::vector<Group>& groups,
+                                   const Target& target) {
+  Search search(outline, planner, groups);
+  Layout layout{{}, std::move(search.barriers)};
+  int64_t total = 0;
+  for (size_t number = 0; number < groups.size(); ++number) {
+    const int64_t bytes = search.packings[number].bytes;
+    Arena& arena = layout.arenas.emplace_back(make_arena(groups[number], search.packings[number]));
+    if (bytes > target.max_static_shared_bytes && target.max_shared_bytes > target.max_static_shared_bytes) {
+      arena.scope = Scope::shared_dynamic;
+    }
+    total += bytes;
+  }
+  return {std::move(layout), total};
+}
+
 }  // namespace
 
 Layout choose_layout(const Outline& outline, const Uniformity& uniformity, BarrierPlanner& planner,
                      const Target& target) {
-  const std::vector<Group> groups = find_groups(outline, uniformity, target);
-  Search search(outline, planner, groups);
-  Layout layout{{}, std::move(search.barriers)};
-  for (size_t number = 0; number < groups.size(); ++number) {
-    Arena& arena = layout.arenas.emplace_back(make_arena(groups[number], search.packings[number]));
-    const bool must_be_asked_for = search.packings[number].bytes > target.max_static_shared_bytes;
-    if (must_be_asked_for && target.max_shared_bytes > target.max_static_shared_bytes)
-      arena.scope = Scope::shared_dynamic;
-  }
-  return layout;
+  std::vector<Group> groups = find_groups(outline, uniformity, target);
+  auto [layout, bytes] = lay_out(outline, planner, groups, target);
+  bool has_joined = false;
+  for (Group& group : groups) has_joined = join_in_place(outline, group) || has_joined;
+  if (!has_joined) return layout;
+  // Working in place ties two buffers to one offset, which can cost bytes elsewhere, or a barrier.
+  auto [in_place, fewer_bytes] = lay_out(outline, planner, groups, target);
+  return fewer_bytes < bytes && in_place.barriers.gaps.size() <= layout.barriers.gaps.size() ? in_place : layout;
 }
 
 }  // namespace stratir::memory

@@ -5,7 +5,7 @@
 #include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/layout.h"
-#include "memory/context.h"
+#include "memory/in_place.h"
 #include "memory/lifetimes.h"
 #include "memory/tenants.h"
 #include "target/target.h"
@@ -14,7 +14,6 @@ namespace stratir::memory {
 namespace {
 
 using namespace ir;
-using Mode = Outline::Mode;
 
 struct Tenant {
   int storage;
@@ -89,34 +88,6 @@ class Reuse {
     return tenants;
   }
 
-  /// Whether `result` is made from `source` by one store, each of whose runs reads an element that no other run needs,
-  /// and writes the same element.
-  [[nodiscard]] bool is_made_in_place(const Tenant& result, const Tenant& source) const {
-    const Outline::Storage &to = storage_of(result), &from = storage_of(source);
-    const Outline::Use& store = outline_.uses()[to.uses.front()];
-    if (outline_.uses()[from.uses.back()].step != store.step || store.mode != Mode::write || to.escapes ||
-        from.escapes || *store.buffer != to.buffer || to.buffer->dtype != from.buffer->dtype ||
-        !equal(to.buffer->shape, from.buffer->shape) || !equal(to.buffer->strides, from.buffer->strides)) {
-      return false;
-    }
-    const int nest = carrying_loop(outline_, to.step, store.step, to.scope);
-    if (nest == none || nest != carrying_loop(outline_, from.step, store.step, from.scope)) return false;
-    if (to.uses.size() > 1 && outline_.is_within(outline_.uses()[to.uses[1]].step, nest)) return false;
-    for (const int number : from.uses) {
-      const Outline::Use& use = outline_.uses()[number];
-      if (use.step < nest) continue;
-      if (use.step != store.step || use.mode != Mode::read || *use.buffer != from.buffer ||
-          !equal(*use.indices, *store.indices))
-        return false;
-    }
-    std::vector<int> loops;
-    for (int step = outline_[store.step].parent; step >= nest; step = outline_[step].parent) {
-      if (outline_[step].stmt.as<While>()) return false;
-      if (outline_[step].stmt.as<For>()) loops.insert(loops.begin(), step);
-    }
-    return is_injective(outline_, *store.indices, loops);
-  }
-
   /// A slot that it takes over in place, or else the free one that wastes least, or else the largest free one.
   Slot* best_slot(std::vector<Slot>& slots, const Tenant& tenant) const {
     const Outline::Storage& own = storage_of(tenant);
@@ -136,7 +107,7 @@ class Reuse {
         continue;
       }
       if (last.lifetime.last >= tenant.lifetime.first) {
-        if (is_made_in_place(tenant, last)) return &slot;
+        if (is_made_in_place(outline_, own, other)) return &slot;
       } else if (!best || misfit(slot) < misfit(*best)) {
         best = &slot;
       }

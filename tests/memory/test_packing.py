@@ -106,6 +106,16 @@ PLANS = {
         0,
         [*tiles(a=1, b=1), "a[0, t] = X[t]", "Y[t] = a[0, t]", "b[0, t] = P[t]", "Y[t] += b[0, t]"],
     ),
+    "a tile is made in place": (
+        2,
+        1,
+        [*tiles(a=2, b=2), *fill("a", 2), "for j in range(2):", "    b[j, t] = a[j, t] * 2", *drain("b", 2)],
+    ),
+    "not in place when two threads read one element": (
+        2,
+        2,
+        [*tiles(a=1, b=1), *fill("a", 1), "b[0, x] = a[0, x] * 2", "Y[t] = b[0, x]"],
+    ),
     "an unused tile takes nothing": (1, 1, [*tiles(a=1, unused=9), *fill("a", 1), *drain("a", 1)]),
 }
 

@@ -58,6 +58,26 @@ def test_temporaries_share_where_it_is_safe(target, count, stages):
     assert allocations(pipeline(*stages, target=target), target) == count
 
 
+def test_flat_buffers_of_symbolic_size_are_made_in_place():
+    @T.prim_func
+    def main(x: T.handle, m: T.int32, n: T.int32):
+        X = T.match_buffer(x, (m * n,), "int32")
+        A = T.alloc_buffer((m * n,), "int32")
+        B = T.alloc_buffer((m * n,), "int32")
+        for i, j in T.grid(m, n):
+            A[i * n + j] = X[i * n + j] + i
+        for i, j in T.grid(m, n):
+            B[i * n + j] = A[i * n + j] * 2
+        for i in range(m * n):
+            X[i] = B[m * n - 1 - i]
+
+    shared = passes.reuse_storage(main, "cpu")
+    assert shared.script().count("T.alloc_buffer") == 1
+    x = np.zeros(6, "int32")
+    _sim.run(shared, x, 2, 3)
+    np.testing.assert_array_equal(x, [2, 2, 2, 0, 0, 0])
+
+
 def test_large_local_buffers_share():
     assert allocations(pipeline(*MIRRORED, scope="local"), "cpu") == 2
 
