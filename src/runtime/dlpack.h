@@ -1,7 +1,7 @@
 #pragma once
 #include <cstdint>
 
-/// The part of DLPack's interface that we use.
+/// The part of DLPack's interface that we use. Tests hold it against the real header, and against NumPy.
 namespace stratir::runtime::dlpack {
 
 inline constexpr int32_t kDLCPU = 1;

@@ -116,6 +116,14 @@ def test_several_processes_share_one_cache(cache, tmp_path):
     assert len(cache.entries()) == 1
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="instruction sets are checked on x86-64")
+def test_code_for_instructions_that_the_cpu_lacks_is_never_run(cache):
+    # No CPU since 2016 has FMA4.
+    cache.compiler.write_text(cache.compiler.read_text().replace('"$@"', '"$@" -mfma4'))
+    with pytest.raises(stratir.Error, match="lacks: FMA4"):
+        build_and_check()
+
+
 def test_a_missing_compiler_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.delenv("STRATIR_CC", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -85,6 +85,16 @@ def test_declarations_match_the_real_headers(headers, namespace, real_headers, p
     assert result.returncode == 0, "\n".join(line for line in result.stderr.splitlines() if "error" in line)
 
 
+def test_dlpack_matches_the_real_header():
+    # Debian's header is of version 0.6. What came later is checked by exchanging arrays with NumPy.
+    def without_later_parts(text):
+        text = re.sub(r"struct (DLPackVersion|DLManagedTensorVersioned) \{.*?\n\};", "", text, flags=re.S)
+        return re.sub(r"inline constexpr \w+ (kDLBool|kDLWebGPU|DLPACK_FLAG\w+) =.*", "", text)
+
+    result = compile_comparisons(["dlpack.h"], "dlpack", ["dlpack/dlpack.h"], [], without_later_parts)
+    assert result.returncode == 0, result.stderr
+
+
 def test_a_wrong_declaration_is_noticed():
     def narrow(text):
         return text.replace("clCreateBuffer, Handle, uint64_t", "clCreateBuffer, Handle, uint32_t")

@@ -1,5 +1,6 @@
 """Finding devices, and what happens when they are missing, full or lost."""
 
+import importlib.resources
 import subprocess
 
 import pytest
@@ -63,7 +64,7 @@ def test_without_drivers_a_build_gives_source_and_a_call_says_what_to_do(tmp_pat
     run_python(tmp_path, code, STRATIR_VULKAN_VALIDATION=0, **dict.fromkeys(names, tmp_path / "absent"))
 
 
-# Each library puts two functions in front of the real loader's, and fails them while FAULT says so.
+# Each library puts a few functions in front of the real loader's, and fails them while FAULT says so.
 FAULTY_LOADERS = {
     "vulkan": (
         "STRATIR_VULKAN_LOADER",
@@ -72,6 +73,16 @@ FAULTY_LOADERS = {
         int vkAllocateMemory(P a, P b, P c, P d) { return is("full") ? -2 : REAL(int, vkAllocateMemory)(a, b, c, d); }
         int vkQueueSubmit(P a, int b, P c, P d) { return is("lost") ? -4 : REAL(int, vkQueueSubmit)(a, b, c, d); }
         void vkCmdDispatch(P a, int x, int y, int z) { REAL(void, vkCmdDispatch)(a, is("invalid") ? 70000 : x, y, z); }
+        """,
+    ),
+    "webgpu": (
+        "STRATIR_WGPU",
+        str(importlib.resources.files("wgpu") / "resources" / "libwgpu_native-release.so"),
+        """
+        P wgpuDeviceCreateCommandEncoder(P device, P options) {
+          if (is("lost")) REAL(void, wgpuDeviceDestroy)(device);
+          return REAL(P, wgpuDeviceCreateCommandEncoder)(device, options);
+        }
         """,
     ),
     "opencl": (
@@ -99,34 +110,49 @@ def faulty_loader(folder, kind):
     {functions}
     """
     library = folder / "faulty.so"
-    command = [
-        "cc",
-        "-std=gnu11",
-        "-shared",
-        "-fPIC",
-        "-x",
-        "c",
-        "-",
-        "-Wl,--no-as-needed",
-        f"-l:{real}",
-        "-o",
-        library,
-    ]
+    linked = real if "/" in real else f"-l:{real}"
+    command = ["cc", "-std=gnu11", "-shared", "-fPIC", "-Wl,--no-as-needed", linked, "-x", "c", "-", "-o", library]
     subprocess.run(command, input=source, text=True, check=True)
     return {variable: library}
 
 
-@pytest.mark.parametrize("kind", FAULTY_LOADERS)
-def test_a_full_device_recovers_and_a_lost_one_says_so(kind, tmp_path):
+@pytest.mark.parametrize("kind", ["vulkan", "opencl"])
+def test_a_call_that_finds_no_memory_names_the_array_and_the_next_works(kind, tmp_path):
     code = f"""
     module = stratir.build(double_on_threads, "{kind}")
-    kept = stratir.empty(4, device="{kind}")
     check(module)
     os.environ["FAULT"] = "full"
     with pytest.raises(stratir.Error, match="'X'.*out of memory"):
         check(module, 5000)
     os.environ["FAULT"] = ""
     check(module, 5000)
+    """
+    run_python(tmp_path, code, **faulty_loader(tmp_path, kind))
+
+
+@pytest.mark.parametrize("kind", ["vulkan", "webgpu"])
+def test_memory_that_is_kept_for_reuse_is_given_back_when_a_device_is_full(kind, tmp_path):
+    # These devices' memory is the process's own.
+    code = f"""
+    import resource
+
+    stratir.empty(1, device="{kind}")
+    with open("/proc/self/statm") as numbers:
+        used = int(numbers.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + 500 * 2**20, resource.RLIM_INFINITY))
+    with pytest.raises(stratir.Error, match="{kind}:0 is out of memory"):
+        [stratir.empty(120 * 2**20, "int8", "{kind}") for _ in range(10)]
+    assert len([stratir.empty(96 * 2**20, "int8", "{kind}") for _ in range(3)]) == 3
+    """
+    run_python(tmp_path, code, MALLOC_ARENA_MAX=1)
+
+
+@pytest.mark.parametrize("kind", FAULTY_LOADERS)
+def test_a_lost_device_says_so_from_then_on(kind, tmp_path):
+    code = f"""
+    module = stratir.build(double_on_threads, "{kind}")
+    kept = stratir.empty(4, device="{kind}")
+    check(module)
     os.environ["FAULT"] = "lost"
     with pytest.raises(stratir.Error, match="{kind}:0.* is lost"):
         check(module)

@@ -34,9 +34,9 @@ std::string missing_instructions_definition() {
   return text + ";\n";
 }
 
-std::string run_compiler(const std::string& compiler, const Program& program) {
+std::string run_compiler(const std::string& compiler, const std::string& text, const Program& program) {
   const ScratchFolder folder;
-  const std::string source = folder.write("kernel.c", program.source + missing_instructions_definition());
+  const std::string source = folder.write("kernel.c", text);
   const std::string output = folder.path("kernel.so");
   const std::string log = folder.path("log");
   std::vector<std::string> words{compiler};
@@ -53,9 +53,10 @@ std::string run_compiler(const std::string& compiler, const Program& program) {
 
 std::string compile_for_cpu(const Program& program) {
   const std::string compiler = find_compiler();
-  std::vector<std::string> key{"cpu", file_identity(compiler), processor_identity(), program.source};
+  const std::string text = program.source + missing_instructions_definition();
+  std::vector<std::string> key{"cpu", file_identity(compiler), processor_identity(), text};
   key.insert(key.end(), program.compiler_options.begin(), program.compiler_options.end());
-  return cached(key, [&] { return run_compiler(compiler, program); });
+  return cached(key, [&] { return run_compiler(compiler, text, program); });
 }
 
 }  // namespace stratir::runtime

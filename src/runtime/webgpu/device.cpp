@@ -94,7 +94,10 @@ void WebGpuDevice::open() {
   };
   const auto on_error = [](const Handle*, uint32_t type, WGPUStringView message, void* given, void*) {
     auto& problem = *static_cast<Problem*>(given);
-    if (problem.message.empty()) problem = {cat("wgpu says: ", text_of(message)), type == WGPUErrorType_OutOfMemory};
+    const std::string text = text_of(message);
+    // A buffer that finds no memory is reported as invalid.
+    const bool is_full = type == WGPUErrorType_OutOfMemory || text.find("Not enough memory") != std::string::npos;
+    if (problem.message.empty()) problem = {cat("wgpu says: ", text), is_full};
   };
   // wgpu answers before the request returns.
   const auto on_answer = [](uint32_t, Handle device, WGPUStringView message, void* given, void*) {
