@@ -36,7 +36,10 @@ CASES = {
     "concatenate": (lambda a, b: topi.concatenate([a, b, topi.full_like(a, 1)], 1), np.hstack([X, Y, X * 0 + 1])),
     "matmul": (lambda a, b: topi.matmul(a, b, transp_a=True), X.T @ Y),
     "dense": (lambda a, b: topi.nn.relu(topi.nn.dense(a, b, topi.max(a, 1))), np.maximum(X @ Y.T + X.max(1), 0)),
-    "batch_matmul": (lambda a, b: topi.nn.batch_matmul(topi.expand_dims(a, 0), topi.expand_dims(b, 0)), (X @ Y.T)[None]),
+    "batch_matmul": (
+        lambda a, b: topi.nn.batch_matmul(topi.expand_dims(a, 0), topi.expand_dims(b, 0)),
+        (X @ Y.T)[None],
+    ),
     "pad": (lambda a, b: topi.nn.pad(a, (1, 0), (0, 2), 5), np.pad(X, ((1, 0), (0, 2)), constant_values=5)),
     "softmax": (lambda a, b: topi.nn.softmax(a, axis=0), softmax(X, 0)),
     "log_softmax": (lambda a, b: topi.nn.log_softmax(a), np.log(softmax(X, 1))),

@@ -170,5 +170,7 @@ def test_an_unscheduled_computation_is_right():
     for seed in range(SEEDS // 4):
         computation = Computation(random.Random(seed), symbolic=seed % 2)
         result = np.full(computation.expected.shape, -77, "int32")
-        stratir.build(te.create_prim_func([computation.source, computation.result]), device="sim")(computation.input, result)
+        stratir.build(te.create_prim_func([computation.source, computation.result]), device="sim")(
+            computation.input, result
+        )
         np.testing.assert_array_equal(result, computation.expected, f"seed {seed}")

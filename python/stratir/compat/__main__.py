@@ -10,7 +10,9 @@ from stratir.compat import install
 def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help") or arguments in (["-m"], ["-c"]):
         asked = arguments[:1] in (["-h"], ["--help"])
-        print(f"usage: {__doc__}\nRuns Python with `import tvm` giving Stratir.", file=sys.stdout if asked else sys.stderr)
+        print(
+            f"usage: {__doc__}\nRuns Python with `import tvm` giving Stratir.", file=sys.stdout if asked else sys.stderr
+        )
         return 0 if asked else 2
     install()
     if arguments[0] == "-m":

@@ -69,6 +69,8 @@ class _Finder:
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in self._roots:
             _source("_members").add_members()
+            # Nearly every program builds, and an import is a better time to wait than a first build.
+            _source("_build")
         if module.__name__ == "tvm.testing.plugin":
             # pytest finds fixtures in a module's own dict.
             vars(module).update(_exports("_pytest_plugin"))
@@ -84,7 +86,9 @@ def install() -> None:
     """Make `import tvm` and `import topi` give Stratir in this process. A second call does nothing."""
     for name in ("tvm", "topi"):
         if not isinstance(sys.modules.get(name, _NOT_YET), Namespace):
-            raise Error(f"another '{name}' is imported already\n  help: call stratir.compat.install() before `import {name}`")
+            raise Error(
+                f"another '{name}' is imported already\n  help: call stratir.compat.install() before `import {name}`"
+            )
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
         sys.meta_path.append(_FALLBACK_FINDER)

@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import Any
 
 from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt
+from stratir.compat._pass_infra import copy_of
 
 
 def _member(node: object, name: str) -> Any:
     if name.startswith("_"):
         raise AttributeError(name)
     return import_module("stratir.compat._views").member(node, name)
+
+
+def _copy(node: Any, memo: object = None) -> Any:
+    """Only a module can change."""
+    return copy_of(node) if isinstance(node, IRModule) else node
 
 
 def _from_expr(expr: PrimFunc, functions: dict[str, PrimFunc] | None = None) -> IRModule:
@@ -59,6 +65,6 @@ _MEMBERS: dict[type, dict[str, Any]] = {
 
 def add_members() -> None:
     for owner, members in _MEMBERS.items():
-        for name, member in {"__getattr__": _member, **members}.items():
+        for name, member in {"__getattr__": _member, "__deepcopy__": _copy, "__copy__": _copy, **members}.items():
             if name != "attrs" or vars(owner)[name] is _NATIVE_ATTRS:
                 setattr(owner, name, member)

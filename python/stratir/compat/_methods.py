@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt, Var, _as_expr, _error, _fields, _make, _substitute
@@ -32,16 +31,25 @@ def vstore(buffer: Buffer, begin: Any, value: Any) -> Any:
 
 
 def access_ptr(
-    buffer: Buffer, access_mask: Any, ptr_type: str = "handle", content_lanes: int = 1, offset: Any = 0, extent: Any = None
+    buffer: Buffer,
+    access_mask: Any,
+    ptr_type: str = "handle",
+    content_lanes: int = 1,
+    offset: Any = 0,
+    extent: Any = None,
 ) -> Any:
     if isinstance(access_mask, str):
         access_mask = ("r" in access_mask) + 2 * ("w" in access_mask)
     if extent is None:
-        size = buffer.strides[0] * buffer.shape[0] if buffer.strides else functools.reduce(operator.mul, buffer.shape, 1)
+        size = (
+            buffer.strides[0] * buffer.shape[0] if buffer.strides else functools.reduce(operator.mul, buffer.shape, 1)
+        )
         extent = size - offset
     start = buffer.elem_offset + offset
     dtype = buffer.dtype if content_lanes == 1 else f"{buffer.dtype}x{content_lanes}"
-    return T.tvm_access_ptr(T.type_annotation(dtype), buffer.data, start // content_lanes, extent // content_lanes, access_mask)
+    return T.tvm_access_ptr(
+        T.type_annotation(dtype), buffer.data, start // content_lanes, extent // content_lanes, access_mask
+    )
 
 
 def _specialized_buffer(buffer: Buffer, values: dict[Any, Any]) -> Any:
@@ -76,7 +84,9 @@ def specialize(function: PrimFunc, param_map: dict[Var, Any]) -> Any:
             if (values.setdefault(declared, actual) if isinstance(declared, Var) else declared) != actual:
                 raise _error(f"'{own.name}' has {declared} where the given buffer has {actual}")
     renewed = {buffer: _specialized_buffer(buffer, values) for buffer in buffers.values()}
-    params = [renewed[buffers[param]] if param in buffers else param for param in function.params if param not in values]
+    params = [
+        renewed[buffers[param]] if param in buffers else param for param in function.params if param not in values
+    ]
     return _make("Function", like=function, params=params, body=_substitute(function.body, values | renewed))
 
 
@@ -95,12 +105,12 @@ def _module_with_attrs(module: IRModule, attrs: dict[str, Any]) -> IRModule:
     return IRModule({key: module[key] for key in module}, merged)
 
 
-_PRINTING: dict[str, Callable[..., Any]] = {
+_PRINTING: dict[str, Any] = {
     "script": lambda node, **options: repr(node),
     "show": lambda node, *style, **options: print(node),
     "astext": lambda node, *flags, **options: repr(node),
 }
-METHODS: dict[type, dict[str, Callable[..., Any]]] = {
+METHODS: dict[type, dict[str, Any]] = {
     Expr: _PRINTING | {"asobject": lambda node: node},
     Stmt: _PRINTING,
     Buffer: {"vload": vload, "vstore": vstore, "access_ptr": access_ptr},

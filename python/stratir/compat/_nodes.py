@@ -68,7 +68,9 @@ def _for(
         # In 2020 a device API stood before the body.
         body, thread_binding = thread_binding, None
     axis = thread_binding and thread_binding.thread_tag
-    return _make("For", var=loop_var, min=min, extent=extent, loop_kind=kind, body=body, axis=axis, annotations=annotations)
+    return _make(
+        "For", var=loop_var, min=min, extent=extent, loop_kind=kind, body=body, axis=axis, annotations=annotations
+    )
 
 
 def _attribute(node: Any, attr_key: str, value: Any, body: Any) -> Any:
@@ -116,7 +118,9 @@ _define("For", _for, Serial=0, Parallel=1, Vectorized=2, Unrolled=3)
 _define("While", lambda condition, body: _make("While", condition=condition, body=body))
 _define(
     "IfThenElse",
-    lambda condition, then_case, else_case=None: _make("If", condition=condition, then_body=then_case, else_body=else_case),
+    lambda condition, then_case, else_case=None: _make(
+        "If", condition=condition, then_body=then_case, else_body=else_case
+    ),
 )
 _define("LetStmt", lambda var, value, body=None: _before(_make("Let", var=var, value=value), body))
 _define("Let", lambda var, value, body: T.Let(body, where={var: value}))

@@ -20,8 +20,8 @@ NATIVE = {name: getattr(T, name) for name in _FROM_SCRIPT} | {name: getattr(te, 
 
 __all__ = [
     "call_intrin",
-    "call_pure_intrin",
     "call_pure_extern",
+    "call_pure_intrin",
     "cast",
     "convert",
     "decl_buffer",

@@ -135,7 +135,9 @@ def copy_of(module: IRModule) -> IRModule:
 def _decorator(kind: type[Pass], method: str) -> Callable[..., Any]:
     """TVM's decorators take a function, or a class that has `method`."""
 
-    def decorate(pass_func: Any = None, opt_level: int = 0, name: str | None = None, required: Any = None, **_: Any) -> Any:
+    def decorate(
+        pass_func: Any = None, opt_level: int = 0, name: str | None = None, required: Any = None, **_: Any
+    ) -> Any:
         if pass_func is None:
             return lambda given: decorate(given, opt_level, name, required)
         info = PassInfo(opt_level, name or pass_func.__name__, required or ())

@@ -28,12 +28,16 @@ ExprRV, SBlockRV, StmtSRef = Expr, BlockRV, SRef
 class IndexMap:
     """From indices to the indices of another layout."""
 
-    def __init__(self, initial_indices: Sequence[Any], final_indices: Sequence[Any], inverse_index_map: Any = None) -> None:
+    def __init__(
+        self, initial_indices: Sequence[Any], final_indices: Sequence[Any], inverse_index_map: Any = None
+    ) -> None:
         self.initial_indices = list(initial_indices)
         self.final_indices = [_as_expr(index) for index in final_indices]
 
     @classmethod
-    def from_func(cls, mapping_function: Callable[..., Any], ndim: int | None = None, *_: Any, **options: Any) -> "IndexMap":
+    def from_func(
+        cls, mapping_function: Callable[..., Any], ndim: int | None = None, *_: Any, **options: Any
+    ) -> "IndexMap":
         def rank() -> int:
             if ndim is None:
                 raise _error("a function that takes *indices needs ndim")
@@ -54,7 +58,8 @@ class IndexMap:
 def assert_structural_equal_ignore_global_symbol(func1: PrimFunc, func2: PrimFunc, *args: Any, **options: Any) -> None:
     from stratir.compat._ir import assert_structural_equal
 
-    assert_structural_equal(*(function.with_attr("global_symbol", "") for function in (func1, func2)), *args, **options)
+    left, right = (function.with_attr("global_symbol", "") for function in (func1, func2))
+    assert_structural_equal(left, right, *args, **options)
 
 
 def verify_trace_roundtrip(

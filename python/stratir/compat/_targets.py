@@ -9,6 +9,8 @@ __all__ = ["Target", "TargetKind", "create", "cuda", "current_target"]
 
 # DLPack's numbers for the kinds of device.
 DEVICE_TYPES = {"cpu": 1, "cuda": 2, "opencl": 4, "vulkan": 7, "metal": 8, "rocm": 10, "webgpu": 15}
+# TVM's other ways to generate code for a device.
+_SAME_DEVICE = {"stackvm": "llvm", "c": "llvm", "nvptx": "cuda"}
 
 
 class TargetKind(NamedTuple):
@@ -19,7 +21,7 @@ class TargetKind(NamedTuple):
 
 
 def native_description(target: Any) -> Any:
-    """Host code is a plan and needs no target, so TVM's other ways to run on the CPU all mean the CPU."""
+    """What `stratir.Target` takes. Host code is a plan, and needs no target."""
     if isinstance(target, Target):
         return target._native
     if isinstance(target, str) and target.lstrip().startswith("{"):
@@ -31,7 +33,7 @@ def native_description(target: Any) -> Any:
             raise _core._error(f"the target is not valid JSON: {error}") from None
     if isinstance(target, dict):
         return {key: value for key, value in target.items() if key != "host"}
-    return "llvm" if target in ("stackvm", "c") else target
+    return _SAME_DEVICE.get(target, target) if isinstance(target, str) else target
 
 
 class Target(Scoped):

@@ -64,7 +64,10 @@ def assert_prim_expr_equal(lhs: Any, rhs: Any) -> None:
 
 
 def _test_targets() -> list[str]:
-    return [target.strip() for target in os.environ.get("TVM_TEST_TARGETS", "").split(";") if target.strip()] or ["llvm", *_GPUS]
+    return [target.strip() for target in os.environ.get("TVM_TEST_TARGETS", "").split(";") if target.strip()] or [
+        "llvm",
+        *_GPUS,
+    ]
 
 
 def device_enabled(target: Any) -> bool:
@@ -114,7 +117,9 @@ uses_gpu = slow = Feature("nothing", lambda: True)
 
 
 def requires_cuda_compute_version(major_version: int, minor_version: int = 0, exact: bool = False) -> Feature:
-    return Feature(f"sm_{major_version}{minor_version}", lambda: _has_compute_version(major_version, minor_version, exact))
+    return Feature(
+        f"sm_{major_version}{minor_version}", lambda: _has_compute_version(major_version, minor_version, exact)
+    )
 
 
 def requires_llvm_minimum_version(major_version: int) -> Feature:
@@ -164,7 +169,9 @@ def parameter(*values: Any, ids: Any = None, by_dict: dict[str, Any] | None = No
 def parameters(*value_sets: Any, ids: Any = None) -> list[Any]:
     """A fixture for each column. They take their values together, from one row at a time."""
     row = f"_parameter_row_{next(_groups)}"
-    sys._getframe(1).f_locals[row] = parameter(*value_sets, ids=ids or ["-".join(map(str, items)) for items in value_sets])
+    sys._getframe(1).f_locals[row] = parameter(
+        *value_sets, ids=ids or ["-".join(map(str, items)) for items in value_sets]
+    )
 
     def column(index: int) -> Any:
         def pick(*owner: object, **fixtures: Any) -> Any:

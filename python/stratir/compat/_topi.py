@@ -165,7 +165,9 @@ def squeeze(a: Tensor, axis: Any = None) -> Any:
         raise _error(f"axis {axis} of the shape {tuple(a.shape)} has more than one element")
     kept = [place for place in range(a.ndim) if place not in dropped]
     shape = [a.shape[place] for place in kept]
-    return named_compute(shape, lambda at: a(*(at[kept.index(i)] if i in kept else 0 for i in range(a.ndim))), "T_squeeze")
+    return named_compute(
+        shape, lambda at: a(*(at[kept.index(i)] if i in kept else 0 for i in range(a.ndim))), "T_squeeze"
+    )
 
 
 @_export
@@ -188,7 +190,9 @@ def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Any:
 def matmul(a: Tensor, b: Tensor, transp_a: bool = False, transp_b: bool = False) -> Any:
     if a.ndim != 2 or b.ndim != 2:
         raise _error("matmul takes two tensors of two axes")
-    (rows, depth), (other_depth, columns) = (x.shape[:: -1 if flip else 1] for x, flip in ((a, transp_a), (b, transp_b)))
+    (rows, depth), (other_depth, columns) = (
+        x.shape[:: -1 if flip else 1] for x, flip in ((a, transp_a), (b, transp_b))
+    )
     k = te.reduce_axis((0, common_extent(depth, other_depth)), "k")
 
     def element(at: Sequence[Any]) -> Any:

@@ -93,7 +93,10 @@ def dense(data: Tensor, weight: Tensor, bias: Tensor | None = None, out_dtype: s
     k = te.reduce_axis((0, common_extent(data.shape[-1], weight.shape[1])), "k")
     shape = [*data.shape[:-1], weight.shape[0]]
     product = te.compute(
-        shape, lambda *at: te.sum(data(*at[:-1], k).astype(dtype) * weight(at[-1], k).astype(dtype), k), "T_matmul_NT", "dense"
+        shape,
+        lambda *at: te.sum(data(*at[:-1], k).astype(dtype) * weight(at[-1], k).astype(dtype), k),
+        "T_matmul_NT",
+        "dense",
     )
     if bias is None:
         return product
@@ -107,7 +110,9 @@ def batch_matmul(tensor_a: Tensor, tensor_b: Tensor, oshape: object = None, out_
     batch = tensor_b.shape[0] if tensor_a.shape[0] == 1 else tensor_a.shape[0]
 
     def element(b: Any, i: Any, j: Any) -> Any:
-        left, right = (x(0 if x.shape[0] == 1 else b, row, k).astype(dtype) for x, row in ((tensor_a, i), (tensor_b, j)))
+        left, right = (
+            x(0 if x.shape[0] == 1 else b, row, k).astype(dtype) for x, row in ((tensor_a, i), (tensor_b, j))
+        )
         return te.sum(left * right, k)
 
     return te.compute([batch, tensor_a.shape[1], tensor_b.shape[1]], element, "T_batch_matmul_NT", "batch_matmul")

@@ -67,7 +67,7 @@ class ExternOp(Operation):
 
 
 class Tensor:
-    """An output of an operation. Index it to read an element. Arithmetic on whole tensors broadcasts as NumPy's does."""
+    """An output of an operation. Index it to read an element. Arithmetic on whole tensors broadcasts."""
 
     __array_ufunc__ = None
     __iter__ = None
