@@ -57,7 +57,7 @@ class TvmSide:
 
     def load(self, program, values):
         host, compiled = self._compile(program)
-        named = {}
+        named = self._named = {}  # A kernel does not keep its buffers alive.
         for parameter, value in zip(host.params, values, strict=True):
             named[parameter.name] = self._buffer(value) if isinstance(value, np.ndarray) else value
             for extent, size in zip(getattr(parameter, "shape", ()), np.shape(value), strict=True):

@@ -32,6 +32,10 @@ bool is_undefined(const Expr& value) {
 }
 
 class HintApplier final : public Rewriter {
+ public:
+  explicit HintApplier(int64_t max_steps) { pragmas_.max_steps = max_steps; }
+
+ private:
   struct Pragmas {
     int64_t max_steps = 0;
     bool is_explicit = true;
@@ -57,7 +61,7 @@ class HintApplier final : public Rewriter {
       return nothing();
     }
     if (stmt.as<Store>() || stmt.as<Evaluate>()) steps_ = add_steps(steps_, 1);
-    if (stmt.as<While>()) steps_ = endless;
+    if (stmt.as<While>() || stmt.as<Barrier>()) steps_ = endless;
     return descend(stmt);
   }
 
@@ -145,15 +149,19 @@ int64_t unrolled_size(const Stmt& stmt) {
   return std::max<int64_t>(size, 1) * std::clamp<int64_t>(as_integer(loop->extent).value_or(1), 0, INT32_MAX);
 }
 
-Function apply_hints(const Function& function) { return HintApplier().rewrite(function); }
+Function apply_hints(const Function& function) { return HintApplier(0).rewrite(function); }
 
-Function unroll_loops(const Function& function, const Target& target) {
+Function unroll_loops(const Function& given, const Target& target) {
+  const Function function = target.unrolled_steps > 0 ? HintApplier(target.unrolled_steps).rewrite(given) : given;
   const auto is_unrolled = [](const Stmt& stmt) {
     return stmt.as<For>() && stmt.get<For>().loop_kind == LoopKind::unrolled;
   };
   if (!any_stmt(function.body, is_unrolled)) return function;
   arith::Analyzer analyzer(function);
-  return Unroller(analyzer, target.has_threads ? max_written_for_gpu : max_written_for_cpu).rewrite(function);
+  const int64_t max_written = !target.has_threads         ? max_written_for_cpu
+                              : target.unrolled_steps > 0 ? max_unrolled_statements
+                                                          : max_written_for_gpu;
+  return Unroller(analyzer, max_written).rewrite(function);
 }
 
 }  // namespace stratir::lower

@@ -114,6 +114,7 @@ void describe_webgpu(Target& target) {
 }
 
 void describe_opencl(Target& target) {
+  target.unrolled_steps = 1536;
   target.max_threads_per_block = 1024;
   target.max_block_extent = {1024, 1024, 1024};
   target.max_grid_extent = {INT32_MAX, INT32_MAX, INT32_MAX};

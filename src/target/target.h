@@ -30,6 +30,8 @@ struct Target {
   int warp_size = 1;      ///< The lanes that a shuffle reaches. 1 where there are no shuffles.
   int vector_bytes = 16;  ///< The widest load or register.
   int max_vector_lanes = 16;
+  /// Loops of up to this many stores are written out unasked, for a compiler that keeps a looped-over array in memory.
+  int unrolled_steps = 0;
 
   bool has_threads = false;    ///< Programs run as kernels on a grid.
   bool typed_storage = false;  ///< Buffers may share storage only if their element types are equal.

@@ -107,6 +107,7 @@ class OpenclPrinter final : public Printer {
   /// A 16-bit float is held by its bits, since few devices can compute on `half`.
   std::string type(DType dtype) override {
     if (dtype.is_handle()) return "__global void*";
+    if (dtype.is_vector()) return cat(type(dtype.is_bool() ? dtypes::u8 : dtype.scalar()), dtype.lanes);
     if (dtype == dtypes::f64) require("#pragma OPENCL EXTENSION cl_khr_fp64 : enable");
     if (dtype.is_float() && dtype.bits == 16) return "ushort";
     if (!dtype.is_integer()) return cat(c_type_of(dtype));
@@ -118,6 +119,10 @@ class OpenclPrinter final : public Printer {
     std::string plain = buffer->dtype.is_bool() ? "uchar" : type(buffer->dtype);
     const auto seen = accessed_as_.find(buffer->data);
     if (seen == accessed_as_.end() || !seen->second.is_void() || buffer->dtype.bits == 8) return plain;
+    return aliasing(plain);
+  }
+
+  std::string aliasing(const std::string& plain) {
     require(cat("typedef ", plain, " __attribute__((may_alias)) sr_", plain, ';'));
     return "sr_" + plain;
   }
@@ -135,6 +140,36 @@ class OpenclPrinter final : public Printer {
   void print_allocate(const Buffer& buffer) override {
     if (is_shared(buffer->scope)) return;
     memory_.of(buffer->data).has_views ? declare_array(buffer) : Printer::print_allocate(buffer);
+  }
+
+  /// The access is aligned, which `vloadn` would not tell the compiler.
+  std::string vector_element(const Buffer& buffer, const Expr& index) {
+    const std::string vector = type(buffer->dtype.with_lanes(index.dtype().lanes));
+    return cat("*(", pointer_type(buffer, aliasing(vector)), ")&", element(buffer, index));
+  }
+
+  Code print_load(const Expr& expr) override {
+    if (!expr.dtype().is_vector()) return Printer::print_load(expr);
+    return {vector_element(expr.get<Load>().buffer, expr.get<Load>().indices[0]), Precedence::prefix};
+  }
+
+  void print_store(const Store& store) override {
+    if (!store.value.dtype().is_vector()) return Printer::print_store(store);
+    const std::string place = vector_element(store.buffer, store.indices[0]);
+    line(place, " = ", print(store.value), ';');
+  }
+
+  Code print_lanes(const Expr& expr) override {
+    std::vector<std::string> lanes;
+    for (int lane = 0; lane < expr.dtype().lanes; ++lane) {
+      const Expr picked = lane_of(expr, lane);
+      const auto* of_vector = picked.as<Shuffle>();
+      lanes.push_back(of_vector ? cat(print(of_vector->vectors[0]).at(Precedence::atom), ".s",
+                                      "0123456789abcdef"[of_vector->indices[0]])
+                                : print(picked).text);
+    }
+    return lanes.size() == 1 ? Code{lanes[0]}
+                             : Code{cat('(', type(expr.dtype()), ")(", join(lanes), ')'), Precedence::prefix};
   }
 
   Code print_float(const Expr& expr) override {
@@ -253,6 +288,8 @@ std::vector<std::string> compiler_options(const Target& target) {
 
 }  // namespace
 
-Emitter opencl_emitter() { return {{.has_call = has_call}, is_reserved, print_opencl, compiler_options}; }
+Emitter opencl_emitter() {
+  return {{.vectors = Abilities::Vectors::accesses, .has_call = has_call}, is_reserved, print_opencl, compiler_options};
+}
 
 }  // namespace stratir::codegen
