@@ -12,8 +12,8 @@ namespace {
 bool runs_in_one_trip(const Site& block, const Site& loop, Facts& facts) {
   if (!block.block()->predicate) return false;
   const Facts::Scope scope(facts);
-  facts.assume(block.block()->predicate);
-  return facts.prove(le(loop.loop()->var, loop.loop()->min));
+  facts.bind(iterators_of(block.loops()));
+  return !facts.may_hold({block.block()->predicate, gt(loop.loop()->var, loop.loop()->min)});
 }
 
 using namespace ir;
