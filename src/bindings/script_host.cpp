@@ -141,11 +141,13 @@ class PythonHost final : public script::Host {
   Object open_module() const {
     auto& file = nb::cast<ScriptFile&>(scope_.attr("file"));
     const int line = nb::cast<int>(scope_.attr("class_line"));
-    Ref<script::Tree>& tree = file.classes[line];
-    if (!tree) tree = script::read_statement(file.source, line);
-    if (tree->root.kind != script::Node::Kind::class_def)
-      throw Error(cat("the class '", class_name_, "' is not in its file"));
-    return Object::of(script::OpenModule{tree, &tree->root});
+    Object& module = file.modules[line];
+    if (!module.is_none()) return module;
+    const Ref<script::Tree> tree = script::read_statement(file.source, line);
+    if (tree->root.kind != script::Node::Kind::class_def) {
+      throw Error(cat("line ", line, " of '", file.source->name(), "' does not hold the class '", class_name_, "'"));
+    }
+    return module = Object::of(script::OpenModule(tree, tree->root));
   }
 
   nb::object scope_;

@@ -10,7 +10,7 @@ namespace stratir::bindings {
 /// A file that holds scripts.
 struct ScriptFile {
   Ref<Source> source;
-  std::unordered_map<int, Ref<script::Tree>> classes{};  ///< By their first line, once read.
+  std::unordered_map<int, script::Object> modules{};  ///< An `OpenModule` for each class that was read, by its line.
 };
 
 /// Plain Python functions that a script calls may use `T` in turn, and nothing hands them the parser. So each thread

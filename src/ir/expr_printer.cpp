@@ -19,7 +19,8 @@ constexpr std::string_view reserved_words[] = {
 
 std::string identifier(std::string_view hint) {
   std::string name;
-  for (const char letter : hint) name += std::isalnum(static_cast<unsigned char>(letter)) ? letter : '_';
+  for (const unsigned char letter : hint)
+    name += letter >= 0x80 || std::isalnum(letter) ? static_cast<char>(letter) : '_';
   if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0]))) name.insert(0, "v");
   if (std::find(std::begin(reserved_words), std::end(reserved_words), name) != std::end(reserved_words)) name += '_';
   return name;
@@ -40,8 +41,8 @@ std::string print_float(const FloatLiteral& literal) {
 
 /// Whether writing the operator would give something other than this node.
 bool would_fold(const Binary& node) {
-  const bool left = node.a.as<IntLiteral>() || node.a.as<FloatLiteral>();
-  const bool right = node.b.as<IntLiteral>() || node.b.as<FloatLiteral>();
+  const bool left = node.a.kind() <= ExprKind::string_literal;
+  const bool right = node.b.kind() <= ExprKind::string_literal;
   if (left == right) return left;
   if (node.a.dtype() != node.b.dtype() || node.a.dtype().is_float()) return false;
   const Expr built = binary(node.op, node.a, node.b);
@@ -196,7 +197,7 @@ std::string ExprPrinter::print_call(const Call& call) {
     case Intrinsic::launch:
       return with_leading(quote(call.name));
     case Intrinsic::call_function:
-      return cat("Module.", call.name, "(", print(call.args), ")");
+      return cat("Module.", identifier(call.name), "(", print(call.args), ")");
     case Intrinsic::undef:
       return call.dtype == dtypes::i32 ? "T.undef()" : cat("T.undef(dtype=", dtype, ")");
     case Intrinsic::access_ptr:

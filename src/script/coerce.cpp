@@ -38,6 +38,15 @@ Selection::Axis slice_of(const ir::Expr& size, const Objects& parts, const Span&
   return {start, extent_between(start, stop), parts[2].is_none() ? ir::Expr() : to_size(parts[2], span)};
 }
 
+Dict sorted_entries(const Objects& pairs) {
+  // A `Dict` takes its keys fastest in order.
+  std::map<std::string, const Object*> sorted;
+  for (const Object& pair : pairs) sorted[to_text(pair.as<List>()->items[0])] = &pair.as<List>()->items[1];
+  Dict entries;
+  for (const auto& [key, value] : sorted) entries.set(key, to_value(*value));
+  return entries;
+}
+
 Objects count_through(const Loops::Loop& loop) {
   const auto first = ir::as_integer(loop.min);
   const auto count = ir::as_integer(loop.extent);
@@ -218,12 +227,7 @@ Value to_value(const Object& object) {
   if (const auto* closure = object.as<Closure>()) return std::string(closure->tree->text(*closure->node));
   if (const ir::Buffer buffer = try_buffer(object)) return buffer->name;
   if (const auto* list = object.as<List>(); list && list->kind == List::Kind::dict) {
-    Dict entries;
-    for (const Object& entry : list->items) {
-      const Objects& pair = entry.as<List>()->items;
-      entries.set(to_text(pair[0]), to_value(pair[1]));
-    }
-    return entries;
+    return sorted_entries(list->items);
   } else if (list) {
     std::vector<Value> items;
     for (const Object& item : list->items) items.push_back(to_value(item));

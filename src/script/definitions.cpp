@@ -89,8 +89,9 @@ void Interpreter::execute_class(const Node& node) {
   {
     const Override apart(definitions_, nullptr);
     const Override attrs(module_attrs_, &module.attrs);
+    const Activation around(*this, active_->tree, node[0], active_->host, Dialect::python, active_);
+    bind(text(node[0]), Object::of(OpenModule(around.tree, node)));
     const Activation activation(*this, active_->tree, node, active_->host, Dialect::python, active_);
-    bind(text(node[0]), Object::of(OpenModule{activation.tree, &node}));
     execute(node[2]);
     std::unordered_set<std::string_view> seen;
     for (const std::string_view name : activation.bound) {
@@ -120,6 +121,8 @@ ir::Function Interpreter::read_function(const Ref<Tree>& tree, const Node& node,
   activation.is_function = true;
   try {
     read_parameters(def);
+    // As in Python, a body does not see the names of its class.
+    if (activation.outer && activation.outer->node.kind == Kind::class_def) activation.outer = activation.outer->outer;
     execute(def.body);
     ir::Function function = builder.finish();
     // A module verifies its functions together.

@@ -192,20 +192,16 @@ Object Interpreter::subscript(const Object& object, const Object& index, const S
 }
 
 Object Interpreter::sibling(const OpenModule& module, std::string_view name) {
-  std::vector<std::string_view> known;
-  for (const Node& member : (*module.node)[2].children) {
-    if (member.kind != Node::Kind::def) continue;
-    const Def def(member);
-    if (module.tree->text(def.name) != name) {
-      known.emplace_back(module.tree->text(def.name));
-      continue;
-    }
-    const Activation activation(*this, module.tree, member, active_ ? active_->host : Ref<Host>(), Dialect::python,
-                                active_);
-    return Object::of(Sibling{std::string(name), result_type(def)});
+  const auto found = module.functions.find(name);
+  if (found == module.functions.end()) {
+    std::vector<std::string_view> known;
+    for (const auto& entry : module.functions) known.push_back(entry.first);
+    throw Error(cat("the module '", module.name, "' has no function '", name, "'"))
+        .help(cat("its functions are ", join(known)));
   }
-  throw Error(cat("the module '", module.tree->text((*module.node)[0]), "' has no function '", name, "'"))
-      .help(cat("its functions are ", join(known)));
+  const Node& def = *found->second;
+  const Activation activation(*this, module.tree, def, active_ ? active_->host : Ref<Host>(), Dialect::python, active_);
+  return Object::of(Sibling{std::string(name), result_type(Def(def))});
 }
 
 }  // namespace stratir::script

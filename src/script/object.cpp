@@ -37,6 +37,13 @@ bool Object::same_as(const Object& other) const {
          box_.get() == other.box_.get();
 }
 
+OpenModule::OpenModule(Ref<Tree> syntax, const Node& class_def)
+    : tree(std::move(syntax)), name(tree->text(class_def[0])) {
+  for (const Node& member : class_def[2].children) {
+    if (member.kind == Node::Kind::def) functions[tree->text(Def(member).name)] = &member;
+  }
+}
+
 Object make_list(Objects items, List::Kind kind) {
   List list{kind, std::move(items), 1, 1};
   for (const Object& item : list.items) {

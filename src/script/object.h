@@ -1,4 +1,5 @@
 #pragma once
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -162,8 +163,11 @@ struct Decorator {
 
 /// The name of a module's class, while its functions are read.
 struct OpenModule {
+  OpenModule(Ref<Tree> syntax, const Node& class_def);
+
   Ref<Tree> tree;
-  const Node* node;
+  std::string_view name;
+  std::map<std::string_view, const Node*> functions;
 };
 
 /// A function of a module, to be called.

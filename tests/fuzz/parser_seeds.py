@@ -6,6 +6,7 @@ from pathlib import Path
 TESTS = Path(__file__).parents[1]
 sys.path[:0] = [str(TESTS), str(TESTS / "script")]
 
+from test_misuse import misuse  # noqa: E402
 from test_refusals import WRONG  # noqa: E402
 from test_round_trip import PARAMETERS, SAMPLES, Generator  # noqa: E402
 from test_saved_forms import FORMS  # noqa: E402
@@ -15,6 +16,7 @@ from scripts import function_text  # noqa: E402
 
 texts = [
     *FORMS.values(),
+    *map(misuse, range(5000)),
     *(path.read_text() for path in SAMPLES.iterdir()),
     *(function_text(body) for body, _ in WRONG),
     *(function_text(old, dialect="tir") for old, _ in OLD_AND_NEW),
