@@ -3,6 +3,7 @@ project(Stratir VERSION 0.1.0 LANGUAGES CXX)
 
 option(STRATIR_PYTHON "Build the Python extension" ON)
 option(STRATIR_TESTS "Build the C++ tests" OFF)
+option(STRATIR_UNITY "Compile each directory as one unit, which more than halves a clean build" ON)
 option(STRATIR_FUZZ "Build the parser's fuzzer, which needs clang" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -27,6 +28,17 @@ add_library(stratir_options INTERFACE)
 target_include_directories(stratir_options INTERFACE "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(stratir_options INTERFACE -Wall -Wextra -Wno-missing-field-initializers -Werror=switch)
 target_link_libraries(stratir_options INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
+
+# The private names of the files in one directory must therefore differ.
+function(stratir_compile_by_directory target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STRATIR_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    get_filename_component(directory ${source} DIRECTORY)
+    get_filename_component(group ${directory} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
 
 add_subdirectory(src)
 if(STRATIR_TESTS)

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+stratir_compile_by_directory(_core)
 target_link_libraries(_core PRIVATE stratir)
 
 if(SKBUILD)

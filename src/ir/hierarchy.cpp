@@ -10,8 +10,9 @@ namespace {
 constexpr std::string_view scope_names[] = {"global", "shared",        "shared.dyn",    "warp",
                                             "local",  "wmma.matrix_a", "wmma.matrix_b", "wmma.accumulator"};
 
-constexpr std::string_view axis_names[] = {"blockIdx.x",  "blockIdx.y", "blockIdx.z", "threadIdx.x", "threadIdx.y",
-                                           "threadIdx.z", "vthread.x",  "vthread.y",  "vthread.z",   "vthread"};
+constexpr std::string_view thread_axis_names[] = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z", "threadIdx.x",
+                                                  "threadIdx.y", "threadIdx.z", "vthread.x",  "vthread.y",
+                                                  "vthread.z",   "vthread"};
 
 size_t position_of(std::string_view name, std::span<const std::string_view> names, std::string_view what) {
   for (size_t at = 0; at < names.size(); ++at) {
@@ -41,7 +42,7 @@ Owner owner_of(Scope scope) {
 }
 
 std::string_view name_of(Scope scope) { return scope_names[static_cast<size_t>(scope)]; }
-std::string_view name_of(ThreadAxis axis) { return axis_names[static_cast<size_t>(axis)]; }
+std::string_view name_of(ThreadAxis axis) { return thread_axis_names[static_cast<size_t>(axis)]; }
 
 Scope parse_scope(std::string_view name) {
   return name.empty() ? Scope::global : static_cast<Scope>(position_of(name, scope_names, "scope"));
@@ -49,7 +50,7 @@ Scope parse_scope(std::string_view name) {
 
 ThreadAxis parse_thread_axis(std::string_view name) {
   if (name == "cthread") return ThreadAxis::virtual_any;
-  return static_cast<ThreadAxis>(position_of(name, axis_names, "thread axis"));
+  return static_cast<ThreadAxis>(position_of(name, thread_axis_names, "thread axis"));
 }
 
 }  // namespace stratir::ir
