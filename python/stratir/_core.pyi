@@ -1,9 +1,11 @@
 """The types of the extension module. Each area has a part."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from stratir._reports import Kernel
+
+_Program = TypeVar("_Program", PrimFunc, IRModule)
 
 # Targets, devices, tensors and built modules
 
@@ -95,12 +97,12 @@ def empty_tensor(shape: object, dtype: object, device: Device | str, /) -> Tenso
 def copy_tensor(array: object, device: Device | str, /) -> Tensor: ...
 def build(program: PrimFunc | IRModule, target: object, device: Device | str | None, verify: bool, /) -> Module: ...
 def lower(
-    program: PrimFunc | IRModule,
+    program: _Program,
     target: object,
     after: str | None,
     observer: Callable[[str, PrimFunc], object] | None,
     /,
-) -> Any: ...
+) -> _Program: ...
 
 # The IR
 

@@ -36,6 +36,7 @@ struct Term {
     math,  ///< The function that `find_math_function` numbered `value`.
     leading_zeros,
     count_ones,
+    // The rest are the IR's binary operators in their order, since the runtime ships without the IR.
     add,
     sub,
     mul,

@@ -19,8 +19,8 @@ bool is_on(const Device& device, const Argument& argument) {
 }
 
 bool needs_copy(const Device& device, const Parameter& parameter, const Argument& argument) {
-  return !is_on(device, argument) ||
-         (device.facts().has_addresses && (pointer_of(argument) & (parameter.alignment - 1)) != 0);
+  if (!is_on(device, argument) || (argument.leading_bytes != 0 && !device.facts().is_host)) return true;
+  return device.facts().has_addresses && (pointer_of(argument) & (parameter.alignment - 1)) != 0;
 }
 
 bool is_same_memory(const Argument& a, const Argument& b) {

@@ -179,6 +179,31 @@ def test_declared_strides_are_bound_and_checked(device):
         module(table[:, :2], np.zeros(11, "int32"))
 
 
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_an_array_starts_at_its_first_element_whatever_the_declared_offset(device):
+    @T.prim_func
+    def count(A: T.Buffer((4,), "int32", elem_offset=3)):
+        for i in range(4):
+            A[i] = A[i] + i
+
+    values = stratir.tensor(np.ones(4, "int32"), device)
+    stratir.build(count)(values)
+    assert values.numpy().tolist() == [1, 2, 3, 4]
+
+
+def test_a_bare_pointer_takes_an_array_or_if_unused_none():
+    @T.prim_func
+    def poke(used: T.handle("int32"), unused: T.handle):
+        A = T.decl_buffer((1,), "int32", data=used)
+        A[0] = 5
+
+    module, values = stratir.build(poke), np.zeros(1, "int32")
+    module(values, None)
+    assert values[0] == 5
+    with pytest.raises(stratir.Error, match=r"'used'.*None"):
+        module(None, None)
+
+
 def test_a_size_that_no_argument_gives_is_refused_at_the_build():
     @T.prim_func
     def twice(a: T.handle):
