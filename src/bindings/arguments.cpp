@@ -9,8 +9,7 @@
 namespace stratir::bindings {
 namespace {
 
-using runtime::Argument;
-using Kind = Argument::Kind;
+using ArgumentKind = runtime::Argument::Kind;
 
 /// The head of a NumPy array, which is part of NumPy's binary interface in versions 1 and 2. Reading it takes a tenth
 /// of the time of the buffer protocol, which also has no bfloat16.
@@ -64,13 +63,6 @@ DType dtype_from_format(std::string_view format, Py_ssize_t bytes) {
   return format == "?" ? dtypes::boolean : dtypes::none;
 }
 
-bool is_numpy_scalar(nb::handle object) {
-  for (const PyTypeObject* type = Py_TYPE(object.ptr()); type; type = type->tp_base) {
-    if (std::strcmp(type->tp_name, "numpy.generic") == 0) return true;
-  }
-  return false;
-}
-
 /// Asks for DLPack 1.0, which can say that an array is read-only, and falls back on the form before it.
 nb::object dlpack_capsule_of(nb::handle object) {
   const nb::object method = object.attr("__dlpack__");
@@ -94,10 +86,10 @@ const char* CallArguments::keep(const std::string& text) {
   return bytes.c_str();
 }
 
-void CallArguments::read(PyObject* object, Argument& argument) {
+void CallArguments::read(PyObject* object, runtime::Argument& argument) {
   if (is_numpy_array(object)) {
     const auto& array = *reinterpret_cast<const NumpyArray*>(object);
-    argument.kind = Kind::tensor;
+    argument.kind = ArgumentKind::tensor;
     argument.tensor = {.data = array.data,
                        .dtype = dtype_from_numpy(array.dtype),
                        .is_read_only = (array.flags & NumpyArray::writeable) == 0,
@@ -108,38 +100,38 @@ void CallArguments::read(PyObject* object, Argument& argument) {
   } else if (PyLong_Check(object)) {
     read_integer(object, argument);
   } else if (PyFloat_Check(object)) {
-    argument.kind = Kind::real;
+    argument.kind = ArgumentKind::real;
     argument.number.real = PyFloat_AS_DOUBLE(object);
   } else if (nb::isinstance<runtime::Tensor>(object) && nb::inst_ready(object)) {
-    argument.kind = Kind::tensor;
+    argument.kind = ArgumentKind::tensor;
     argument.tensor = nb::inst_ptr<runtime::Tensor>(object)->view();
   } else if (object == Py_None) {
-    argument.kind = Kind::none;
+    argument.kind = ArgumentKind::none;
   } else {
     try {
       read_unusual(object, argument);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
-      argument.kind = Kind::other;
+      argument.kind = ArgumentKind::other;
       argument.description = keep(cat(describe(object), " that cannot be shared: ", nb::str(error.value()).c_str()));
     }
   }
 }
 
-void CallArguments::read_integer(PyObject* object, Argument& argument) {
+void CallArguments::read_integer(PyObject* object, runtime::Argument& argument) {
   int overflow = 0;
-  argument.kind = Kind::integer;
+  argument.kind = ArgumentKind::integer;
   argument.number.integer = PyLong_AsLongLongAndOverflow(object, &overflow);
   if (overflow == 0) return;
-  argument.kind = Kind::large_unsigned;
+  argument.kind = ArgumentKind::large_unsigned;
   argument.number.integer = static_cast<int64_t>(PyLong_AsUnsignedLongLong(object));
   if (!PyErr_Occurred()) return;
   PyErr_Clear();
-  argument.kind = Kind::other;
+  argument.kind = ArgumentKind::other;
   argument.description = "an integer beyond 64 bits";
 }
 
-void CallArguments::read_unusual(nb::handle object, Argument& argument) {
+void CallArguments::read_unusual(nb::handle object, runtime::Argument& argument) {
   if (is_numpy_scalar(object)) {
     const nb::object item = object.attr("item")();
     if (PyLong_Check(item.ptr()) || PyFloat_Check(item.ptr())) return read(item.ptr(), argument);
@@ -155,7 +147,7 @@ void CallArguments::read_unusual(nb::handle object, Argument& argument) {
   argument.description = keep(describe(object));
 }
 
-void CallArguments::read_capsule(nb::handle capsule, Argument& argument) {
+void CallArguments::read_capsule(nb::handle capsule, runtime::Argument& argument) {
   using namespace runtime::dlpack;
   const auto contents = [&](const char* name) {
     return PyCapsule_IsValid(capsule.ptr(), name) ? PyCapsule_GetPointer(capsule.ptr(), name) : nullptr;
@@ -170,16 +162,16 @@ void CallArguments::read_capsule(nb::handle capsule, Argument& argument) {
   } else {
     return;
   }
-  argument.kind = Kind::tensor;
+  argument.kind = ArgumentKind::tensor;
   argument.description = "a dtype that no program can have";
 }
 
-void CallArguments::read_buffer(nb::handle object, Argument& argument) {
+void CallArguments::read_buffer(nb::handle object, runtime::Argument& argument) {
   PyObject* memory = PyMemoryView_FromObject(object.ptr());
   if (!memory) throw nb::python_error();
   kept_.push_back(nb::steal(memory));
   const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(memory);
-  argument.kind = Kind::tensor;
+  argument.kind = ArgumentKind::tensor;
   argument.description = buffer.format;
   argument.tensor = {.data = buffer.buf,
                      .dtype = buffer.suboffsets ? dtypes::none : dtype_from_format(buffer.format, buffer.itemsize),

@@ -11,15 +11,6 @@ namespace {
 
 constexpr int max_nesting = 100;
 
-/// A NumPy scalar, or an array with no axes.
-bool is_numpy_scalar(nb::handle object) {
-  if (!std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("numpy.") &&
-      !std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("ml_dtypes.")) {
-    return false;
-  }
-  return nb::hasattr(object, "item") && nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0));
-}
-
 ir::Expr integer_literal(nb::handle object, const Span& span) {
   int overflow = 0;
   const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
@@ -72,6 +63,14 @@ Value nested_value(nb::handle object, int depth) {
 }
 
 }  // namespace
+
+bool is_numpy_scalar(nb::handle object) {
+  if (!std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("numpy.") &&
+      !std::string_view(Py_TYPE(object.ptr())->tp_name).starts_with("ml_dtypes.")) {
+    return false;
+  }
+  return nb::hasattr(object, "item") && nb::getattr(object, "ndim", nb::none()).equal(nb::int_(0));
+}
 
 bool is_sequence(nb::handle object) { return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()); }
 

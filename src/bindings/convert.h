@@ -41,6 +41,8 @@ namespace stratir::bindings {
 /// Bytes that are not UTF-8 are replaced.
 [[nodiscard]] nb::str to_str(std::string_view text);
 
+/// Or an array with no axes.
+[[nodiscard]] bool is_numpy_scalar(nb::handle object);
 [[nodiscard]] bool is_sequence(nb::handle object);
 /// "a value of type 'list'", for messages.
 [[nodiscard]] std::string describe(nb::handle object);

@@ -35,7 +35,7 @@ size_t function_of(const ModuleHandle& self) {
       .help("choose one, as in module[\"name\"](...)");
 }
 
-nb::object call(const runtime::Module& module, size_t function, std::span<PyObject* const> objects) {
+nb::object call_built(const runtime::Module& module, size_t function, std::span<PyObject* const> objects) {
   const CallArguments arguments(objects);
   runtime::Call call(module, function, arguments.span());
   runtime::Number result{};
@@ -64,7 +64,7 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
       throw Error("a built function takes its arguments by position, not by name");
     const Handle& handle = *nb::inst_ptr<Handle>(self);
     const std::span<PyObject* const> objects(PySequence_Fast_ITEMS(arguments), PyTuple_GET_SIZE(arguments));
-    return call(handle.built->module, function_of(handle), objects).release().ptr();
+    return call_built(handle.built->module, function_of(handle), objects).release().ptr();
   } catch (...) {
     set_python_error();
     return nullptr;
@@ -74,7 +74,7 @@ PyObject* call_slot(PyObject* self, PyObject* arguments, PyObject* keywords) noe
 template <class Handle>
 PyType_Slot callable[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot<Handle>)}, {0, nullptr}};
 
-FunctionHandle function_named(const ModuleHandle& self, nb::handle key) {
+FunctionHandle built_function(const ModuleHandle& self, nb::handle key) {
   const std::string name = to_text(key);
   if (const std::optional<size_t> index = self.built->find(name)) return {self.built, *index};
   throw Error(cat("the module has no function '", name, "'")).help(cat("it has ", to_text(nb::repr(names_of(self)))));
@@ -161,7 +161,7 @@ void bind_modules(nb::module_& module) {
                            "Built functions. Call it for 'main' or its only one, or index it by name.",
                            nb::type_slots(callable<ModuleHandle>))
       .def(nb::init<const ModuleHandle&>())
-      .def("__getitem__", function_named)
+      .def("__getitem__", built_function)
       .def("__contains__",
            [](const ModuleHandle& self, nb::handle name) { return self.built->find(to_text(name)).has_value(); })
       .def_prop_ro("names", names_of)
