@@ -89,9 +89,10 @@ bool ThreadDependence::spread(const Stmt& stmt, Context context) {
   return own;
 }
 
-bool ThreadDependence::communicates(const Stmt& stmt, bool through_global) const {
+bool ThreadDependence::meets(const Stmt& stmt, bool only_exchanges) const {
   if (any_stmt(stmt, [](const Stmt& part) { return part.as<Barrier>() != nullptr; })) return true;
   struct Touched {
+    Buffer buffer;
     Exprs indices;
     bool is_written = false;
     bool differs = false;
@@ -100,10 +101,12 @@ bool ThreadDependence::communicates(const Stmt& stmt, bool through_global) const
   bool found = false;
   for_each_access(stmt, [&](const Access& access) {
     if (private_.contains(access.buffer->data) || access.kind == Access::Kind::address) return;
-    if (!through_global && access.buffer->scope == Scope::global) return;
-    Touched& entry = touched.try_emplace(access.buffer->data, Touched{access.indices}).first->second;
+    if (only_exchanges && access.buffer->scope == Scope::global) return;
+    const auto [place, is_first] = touched.try_emplace(access.buffer->data, Touched{access.buffer, access.indices});
+    Touched& entry = place->second;
     entry.is_written |= access.kind == Access::Kind::store;
-    entry.differs |= !equal(entry.indices, access.indices);
+    entry.differs |=
+        only_exchanges ? entry.buffer != access.buffer || !equal(entry.indices, access.indices) : !is_first;
     found |= entry.is_written && entry.differs;
   });
   return found;

@@ -21,9 +21,11 @@ class ThreadDependence {
   [[nodiscard]] bool diverges(const ir::Stmt& loop) const { return divergent_loops_.contains(loop.node()); }
   /// Whether the memory has views, or its pointer is passed on.
   [[nodiscard]] bool escapes(const ir::Var& data) const { return escaping_.contains(data); }
-  /// Whether the threads may pass values to each other within `stmt`, so that one cannot run all of it before the next
-  /// starts. With `through_global` a tensor counts too.
-  [[nodiscard]] bool communicates(const ir::Stmt& stmt, bool through_global) const;
+  /// Whether `stmt` has a barrier, or writes memory that the threads have in common and touches it again.
+  [[nodiscard]] bool may_communicate(const ir::Stmt& stmt) const { return meets(stmt, false); }
+  /// Whether it has a barrier, or writes shared memory and touches it at another index. One thread then cannot run
+  /// all of it before the next starts.
+  [[nodiscard]] bool communicates(const ir::Stmt& stmt) const { return meets(stmt, true); }
 
  private:
   struct Context {
@@ -33,6 +35,7 @@ class ThreadDependence {
   };
   void find_private_buffers(const ir::Stmt& stmt, bool is_inside);
   bool spread(const ir::Stmt& stmt, Context context);
+  [[nodiscard]] bool meets(const ir::Stmt& stmt, bool only_exchanges) const;
   void mark_written(const ir::Expr& expr);
 
   std::unordered_set<ir::Var> loops_;

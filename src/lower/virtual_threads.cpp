@@ -38,6 +38,10 @@ class Interleaver {
       const Buffer& all = copies_[allocate->buffer] = with_outer_axes(allocate->buffer, {axis_.extent});
       return Stmt(Allocate{all, allocate->annotations}, stmt.span());
     }
+    if (const auto* view = stmt.as<View>()) {
+      views_.emplace(view->buffer, stmt);
+      return nothing();
+    }
     const auto* let = stmt.as<Let>();
     if (!let) return for_each_thread(stmt, active);
     const Buffer all = per_thread(let->var->name, let->var.dtype(), stmt.span());
@@ -63,7 +67,7 @@ class Interleaver {
   [[nodiscard]] bool can_stand_alone(const Stmt& stmt) const {
     if (const auto* let = stmt.as<Let>()) return !let->var.dtype().is_handle();
     const auto* allocate = stmt.as<Allocate>();
-    if (!allocate) return !stmt.as<View>();
+    if (!allocate) return !stmt.as<View>() || !any_expr(stmt, [](const Expr& part) { return part.reads_memory(); });
     const Exprs& shape = allocate->buffer->shape;
     return !dependence_.escapes(allocate->buffer->data) &&
            std::none_of(shape.begin(), shape.end(), [&](const Expr& extent) { return dependence_.varies(extent); });
@@ -79,7 +83,7 @@ class Interleaver {
     if (!dependence_.varies(condition) && !condition.has_effect() && !(active && condition.reads_memory())) {
       return Stmt(arms(active, active), stmt.span());
     }
-    if (!dependence_.communicates(stmt, true)) return for_each_thread(stmt, active);
+    if (!dependence_.may_communicate(stmt)) return for_each_thread(stmt, active);
     Stmts items;
     Expr taken = condition;
     if (condition.reads_memory()) {
@@ -97,14 +101,13 @@ class Interleaver {
     if (const auto* repeat = stmt.as<While>())
       return Stmt(While{repeat->condition, spread(repeat->body, active)}, stmt.span());
     For loop = stmt.get<For>();
-    if (loop.loop_kind == LoopKind::vectorized && !dependence_.communicates(stmt, false))
-      return for_each_thread(stmt, active);
+    if (loop.loop_kind == LoopKind::vectorized && !dependence_.communicates(stmt)) return for_each_thread(stmt, active);
     loop.body = spread(loop.body, active);
     return Stmt(std::move(loop), stmt.span());
   }
 
   Stmt undivided(const Stmt& stmt, const Expr& active, std::string_view obstacle) {
-    if (!dependence_.communicates(stmt, false)) return for_each_thread(stmt, active);
+    if (!dependence_.communicates(stmt)) return for_each_thread(stmt, active);
     throw Error(stmt.span(),
                 cat("the threads of ", name_of(axis_.axis), " take turns here, so they cannot share memory ",
                     "or meet at a barrier after ", obstacle))
@@ -112,16 +115,28 @@ class Interleaver {
   }
 
   [[nodiscard]] Stmt for_each_thread(const Stmt& stmt, const Expr& active) const {
-    const Stmt body = rewrite_accesses(substitute(guard(active, without_axis_loops(stmt), stmt.span()), values_),
-                                       [&](Buffer& buffer, Exprs& indices) {
-                                         const auto found = copies_.find(buffer);
-                                         if (found == copies_.end()) return;
-                                         buffer = found->second;
-                                         indices.insert(indices.begin(), thread_);
-                                       });
+    const Stmt own = substitute(with_views(guard(active, without_axis_loops(stmt), stmt.span())), values_);
+    const Stmt body = rewrite_accesses(own, [&](Buffer& buffer, Exprs& indices) {
+      const auto found = copies_.find(buffer);
+      if (found == copies_.end()) return;
+      buffer = found->second;
+      indices.insert(indices.begin(), thread_);
+    });
     const bool is_short = as_integer(axis_.extent).value_or(INT64_MAX) <= max_unrolled_threads;
     return renew_definitions(
         loop(thread_, axis_.extent, body, is_short ? LoopKind::unrolled : LoopKind::serial, stmt.span()));
+  }
+
+  /// A view whose place differs between the threads is declared again for each statement that uses it.
+  [[nodiscard]] Stmt with_views(const Stmt& stmt) const {
+    Stmts items;
+    std::unordered_set<Buffer> declared;
+    for_each_access(stmt, [&](const Access& access) {
+      if (views_.contains(access.buffer) && declared.insert(access.buffer).second)
+        items.push_back(views_.at(access.buffer));
+    });
+    items.push_back(stmt);
+    return sequence(std::move(items));
   }
 
   [[nodiscard]] Stmt without_axis_loops(const Stmt& stmt) const {
@@ -137,6 +152,7 @@ class Interleaver {
   const For& axis_;
   Var thread_;
   std::unordered_map<Buffer, Buffer> copies_;
+  std::unordered_map<Buffer, Stmt> views_;
   Substitution values_;
 };
 
