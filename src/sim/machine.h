@@ -19,6 +19,8 @@ class Machine {
  private:
   /// Why a value is unspecified: a place in `origins_`. 0 is for a good value.
   using Taint = uint32_t;
+  /// The offset of an access that is out of bounds.
+  static constexpr Word nowhere = ~Word{0};
   /// Thrown once there are enough findings.
   struct Enough {};
 
@@ -116,9 +118,18 @@ class Machine {
   void renew(int storage);
   void locate(const Instruction& instruction, const Lanes& active);
   void aligned(const Instruction& instruction, const Lanes& active);
+
+  // machine_transfers.cpp
   [[nodiscard]] Transfer prepare(const Instruction& instruction);
   [[nodiscard]] Taint taint_in(const Transfer& transfer, int64_t at, uint32_t lane);
   void put(const Transfer& transfer, int64_t at, uint32_t lane, Word value, Taint taint);
+  /// Whether an element is one cell, and no unspecified value lies in the memory.
+  [[nodiscard]] static bool is_plain(const Transfer& transfer);
+  /// These give how many of the active lanes they did.
+  template <class Bits>
+  size_t load_plainly(const Transfer& transfer, const Lanes& active);
+  template <class Bits>
+  size_t store_plainly(const Transfer& transfer, const Lanes& active);
   void load(const Instruction& instruction, const Lanes& active);
   void store(const Instruction& instruction, const Lanes& active);
   void atomic(const Instruction& instruction, const Lanes& active);

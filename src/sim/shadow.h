@@ -49,6 +49,22 @@ struct Order {
   }
 };
 
+/// Two reads of a cell are enough: whoever writes next is unordered with one of them, if with any read.
+struct Readers {
+  Stamp last;
+  Stamp other;
+
+  void add(Stamp stamp, const Order& order) {
+    const uint32_t thread = stamps::thread(stamp);
+    if (order.unordered(last, thread) && !is_other_better(thread, order)) other = last;
+    last = stamp;
+  }
+  [[nodiscard]] bool is_other_better(uint32_t thread, const Order& order) const {
+    if (other < order.barrier) return order.in_other_block(other);
+    return order.warp_barriers ? order.in_other_warp(other, thread) : stamps::thread(other) != thread;
+  }
+};
+
 /// The history of each cell of some memory.
 class Shadow {
  public:
@@ -57,32 +73,26 @@ class Shadow {
   /// The last write, or 0.
   [[nodiscard]] Stamp& written(size_t cell) const { return writes_.as<Stamp>()[cell]; }
 
+  struct Cells {
+    const Stamp* writes;
+    Readers* reads;
+  };
+  /// For a loop that does the work of `read` itself, if `recording`.
+  [[nodiscard]] Cells cells_to_read(bool recording) {
+    was_read_ |= recording;
+    return {writes_.as<Stamp>(), reads_.as<Readers>()};
+  }
+
   /// These record an access, and give the stamp of one that it races with, or 0.
   [[nodiscard]] Stamp read(size_t cell, Stamp stamp, const Order& order) {
-    const uint32_t thread = stamps::thread(stamp);
-    Readers& readers = reads_.as<Readers>()[cell];
-    // Two readers are enough: whoever writes next is unordered with one of them, if with any.
-    if (order.unordered(readers.last, thread) && !is_better_witness(readers.other, thread, order)) {
-      readers.other = readers.last;
-    }
-    readers.last = stamp;
-    was_read_ = true;
+    cells_to_read(true).reads[cell].add(stamp, order);
     const Stamp write = written(cell);
-    if ((write & stamps::several) != 0) return read_after_several(cell, thread, order);
-    return order.unordered(write, thread) ? write : 0;
+    if ((write & stamps::several) != 0) return read_after_several(cell, stamps::thread(stamp), order);
+    return order.unordered(write, stamps::thread(stamp)) ? write : 0;
   }
   [[nodiscard]] Stamp write(size_t cell, Stamp stamp, bool same_value, const Order& order);
 
  private:
-  struct Readers {
-    Stamp last;
-    Stamp other;
-  };
-
-  [[nodiscard]] static bool is_better_witness(Stamp kept, uint32_t thread, const Order& order) {
-    if (kept < order.barrier) return order.in_other_block(kept);
-    return order.warp_barriers ? order.in_other_warp(kept, thread) : stamps::thread(kept) != thread;
-  }
   [[nodiscard]] Stamp read_after_several(size_t cell, uint32_t thread, const Order& order);
   void note_equal_write(size_t cell, Stamp stamp, const Order& order);
 

@@ -1,0 +1,277 @@
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "sim/machine.h"
+
+namespace stratir::sim {
+namespace {
+
+using Kind = Finding::Kind;
+
+template <class T>
+Word bits_at(const char* data) {
+  T bits;
+  std::memcpy(&bits, data, sizeof bits);
+  return bits;
+}
+
+Word read_bits(const char* data, int bytes) {
+  if (bytes == 4) return bits_at<uint32_t>(data);
+  if (bytes == 2) return bits_at<uint16_t>(data);
+  return bytes == 1 ? bits_at<uint8_t>(data) : bits_at<uint64_t>(data);
+}
+
+void write_bits(char* data, int bytes, Word bits) {
+  static_assert(std::endian::native == std::endian::little);
+  switch (bytes) {
+    case 1:
+      std::memcpy(data, &bits, 1);
+      break;
+    case 2:
+      std::memcpy(data, &bits, 2);
+      break;
+    case 4:
+      std::memcpy(data, &bits, 4);
+      break;
+    default:
+      std::memcpy(data, &bits, 8);
+      break;
+  }
+}
+
+Word combine(ir::Intrinsic atomic, DType dtype, Word old, Word b, Word c) {
+  switch (atomic) {
+    case ir::Intrinsic::atomic_add:
+      return apply(ir::BinaryOp::add, dtype, old, b);
+    case ir::Intrinsic::atomic_min:
+      return apply(ir::BinaryOp::min, dtype, old, b);
+    case ir::Intrinsic::atomic_max:
+      return apply(ir::BinaryOp::max, dtype, old, b);
+    case ir::Intrinsic::atomic_compare_exchange:
+      return old == b ? c : old;
+    default:
+      return b;
+  }
+}
+
+/// Calls `action` with a zero of the unsigned type that has that many bytes.
+template <class Action>
+size_t with_bits_type(int bytes, Action action) {
+  if (bytes == 4) return action(uint32_t{});
+  if (bytes == 2) return action(uint16_t{});
+  return bytes == 1 ? action(uint8_t{}) : action(uint64_t{});
+}
+
+}  // namespace
+
+Machine::Transfer Machine::prepare(const Instruction& instruction) {
+  const Access& access = program_.accesses[instruction.number];
+  const Place& place = places_[access.storage];
+  Order order;
+  if (place.memory->is_watched) {
+    const bool is_global = program_.storages[access.storage].scope == ir::Scope::global;
+    order = {place.per_block ? block_starts_.back() : block_starts_.front(), block_starts_.back(),
+             is_global ? global_barrier_ : shared_barrier_, warp_barriers_.empty() ? nullptr : warp_barriers_.data(),
+             static_cast<uint32_t>(options_.warp_size)};
+    if (instruction.op != Op::load) advance();
+  }
+  const Stamp kind = instruction.op == Op::atomic ? stamps::atomic : instruction.op == Op::load ? stamps::read : 0;
+  const Stamp stamp = stamps::at(now_, instruction.site) | kind;
+  return {instruction,
+          access,
+          place,
+          *place.memory,
+          order,
+          stamp,
+          access.dtype.bytes(),
+          program_.sites[instruction.site].tenant};
+}
+
+[[gnu::always_inline]] inline Machine::Taint Machine::taint_in(const Transfer& transfer, int64_t at, uint32_t lane) {
+  const Memory& memory = transfer.memory;
+  const int64_t end = (at + transfer.bytes) >> memory.cell_shift;
+  for (int64_t cell = at >> memory.cell_shift; cell < end; ++cell) {
+    const Stamp written = transfer.place.fresh_since == 0 ? 0 : memory.shadow.written(cell);
+    const bool is_unwritten = written < transfer.place.fresh_since;
+    const int tenant = transfer.tenant == 0 ? 0 : program_.sites[stamps::site(written)].tenant;
+    if (is_unwritten || (tenant != 0 && tenant != transfer.tenant)) [[unlikely]] {
+      return taint_of(Kind::unwritten_read, transfer.instruction.site, [&] {
+        return event(Kind::unwritten_read, transfer.instruction, lane,
+                     is_unwritten ? "" : program_.sites[stamps::site(written)].text);
+      });
+    }
+    if (memory.has_taints && memory.taints.as<Taint>()[cell] != 0) return memory.taints.as<Taint>()[cell];
+  }
+  return 0;
+}
+
+[[gnu::always_inline]] inline void Machine::put(const Transfer& transfer, int64_t at, uint32_t lane, Word value,
+                                                Taint taint) {
+  Memory& memory = transfer.memory;
+  if (taint != 0 && !memory.has_taints) [[unlikely]] {
+    if (memory.cells == 0) return report_use(taint, transfer.instruction.site, lane);
+    memory.taints.reserve(memory.cells * sizeof(Taint));
+    memory.has_taints = true;
+  }
+  const Stamp stamp = transfer.stamp | thread_of_[lane];
+  const int64_t end = (at + transfer.bytes) >> memory.cell_shift;
+  if (memory.is_watched) {
+    const bool same = ((read_bits(memory.data + at, transfer.bytes) ^ value) << (64 - 8 * transfer.bytes)) == 0;
+    for (int64_t cell = at >> memory.cell_shift; cell < end; ++cell) {
+      if (const Stamp rival = memory.shadow.write(cell, stamp, same, transfer.order)) [[unlikely]] {
+        report_race(transfer, lane, rival);
+      }
+    }
+  } else if (transfer.place.fresh_since != 0 || memory.has_taints) {
+    for (int64_t cell = at >> memory.cell_shift; cell < end; ++cell) memory.shadow.written(cell) = stamp;
+  }
+  for (int64_t cell = at >> memory.cell_shift; memory.has_taints && cell < end; ++cell) {
+    memory.taints.as<Taint>()[cell] = taint;
+  }
+  write_bits(memory.data + at, transfer.bytes, value);
+}
+
+bool Machine::is_plain(const Transfer& transfer) {
+  return transfer.bytes == 1 << transfer.memory.cell_shift && !transfer.memory.has_taints;
+}
+
+// The two loops below are where the time goes. They work on copies, which no store can alias, and stop at the first
+// lane that needs a second look.
+template <class Bits>
+size_t Machine::load_plainly(const Transfer& transfer, const Lanes& active) {
+  const Place place = transfer.place;
+  const Order order = transfer.order;
+  const Stamp stamp = transfer.stamp;
+  const Wrap wrap(transfer.access.dtype);
+  const View<Word> offsets = values(transfer.instruction.a);
+  Word* const out = values(transfer.instruction.out).data;
+  const char* const data = transfer.memory.data;
+  const bool is_watched = transfer.memory.is_watched;
+  const bool has_history = is_watched || place.fresh_since != 0;
+  const Shadow::Cells cells = transfer.memory.shadow.cells_to_read(is_watched);
+  const uint32_t* const threads = thread_of_;
+  const bool has_tenants = transfer.tenant != 0;
+  int known_site = -1;
+  size_t done = 0;
+  for (const uint32_t lane : active) {
+    if (offsets[lane] == nowhere) break;
+    const size_t at = place.start(lane) + offsets[lane];
+    if (has_history) {
+      const Stamp written = cells.writes[at / sizeof(Bits)];
+      if (written < place.fresh_since) break;
+      if (has_tenants && stamps::site(written) != known_site) {
+        known_site = stamps::site(written);
+        if (program_.sites[known_site].tenant != transfer.tenant) break;
+      }
+      if (is_watched) {
+        if ((written & stamps::several) != 0 || order.unordered(written, threads[lane])) break;
+        cells.reads[at / sizeof(Bits)].add(stamp | threads[lane], order);
+      }
+    }
+    out[lane] = wrap(bits_at<Bits>(data + at));
+    ++done;
+  }
+  return done;
+}
+
+template <class Bits>
+size_t Machine::store_plainly(const Transfer& transfer, const Lanes& active) {
+  const Place place = transfer.place;
+  const Stamp stamp = transfer.stamp;
+  const View<Word> offsets = values(transfer.instruction.a);
+  const View<Word> given = values(transfer.instruction.b);
+  char* const data = transfer.memory.data;
+  Stamp* const writes = place.fresh_since != 0 ? &transfer.memory.shadow.written(0) : nullptr;
+  size_t done = 0;
+  for (const uint32_t lane : active) {
+    if (offsets[lane] == nowhere) break;
+    const size_t at = place.start(lane) + offsets[lane];
+    if (writes) writes[at / sizeof(Bits)] = stamp;
+    write_bits(data + at, sizeof(Bits), given[lane]);
+    ++done;
+  }
+  return done;
+}
+
+void Machine::load(const Instruction& instruction, const Lanes& active) {
+  const Transfer transfer = prepare(instruction);
+  Memory& memory = transfer.memory;
+  const View<Word> offsets = values(instruction.a);
+  const View<Word> out = values(instruction.out);
+  const Wrap wrap(transfer.access.dtype);
+  const bool is_bool = transfer.access.dtype.is_bool();
+  const bool has_history = transfer.place.fresh_since != 0 || memory.has_taints;
+  tainted_[instruction.out.index] = 0;
+  size_t done = 0;
+  if (is_plain(transfer) && instruction.out.varying && !is_bool) {
+    done = with_bits_type(transfer.bytes, [&](auto bits) { return load_plainly<decltype(bits)>(transfer, active); });
+  }
+  for (const uint32_t lane : std::span(active).subspan(done)) {
+    if (offsets[lane] == nowhere) {
+      out[lane] = 0;
+      continue;
+    }
+    const int64_t at = transfer.place.start(lane) + static_cast<int64_t>(offsets[lane]);
+    if (instruction.out.varying || lane == active.front()) {
+      const Word bits = read_bits(memory.data + at, transfer.bytes);
+      out[lane] = is_bool ? bits != 0 : wrap(bits);
+      if (const Taint taint = has_history ? taint_in(transfer, at, lane) : 0) set_taint(instruction.out, lane, taint);
+    }
+    if (!memory.is_watched) {
+      if (!instruction.out.varying) return;
+      continue;
+    }
+    const int64_t end = (at + transfer.bytes) >> memory.cell_shift;
+    for (int64_t cell = at >> memory.cell_shift; cell < end; ++cell) {
+      const Stamp rival = memory.shadow.read(cell, transfer.stamp | thread_of_[lane], transfer.order);
+      if (rival != 0) [[unlikely]] {
+        report_race(transfer, lane, rival);
+      }
+    }
+  }
+}
+
+void Machine::store(const Instruction& instruction, const Lanes& active) {
+  const Transfer transfer = prepare(instruction);
+  const View<Word> offsets = values(instruction.a);
+  const View<Word> given = values(instruction.b);
+  const Axes across = transfer.access.across;
+  const Grouping* const grouping = across != 0 ? &geometry_.grouping(across) : nullptr;
+  size_t done = 0;
+  if (is_plain(transfer) && !transfer.memory.is_watched && !grouping && !is_tainted(instruction.b)) {
+    done = with_bits_type(transfer.bytes, [&](auto bits) { return store_plainly<decltype(bits)>(transfer, active); });
+  }
+  for (const uint32_t lane : std::span(active).subspan(done)) {
+    if (offsets[lane] == nowhere) continue;
+    const uint32_t first = grouping ? grouping->first_of(lane) : lane;
+    for (size_t i = 0; i < (grouping ? grouping->steps.size() : 1); ++i) {
+      const int64_t start = transfer.place.start(grouping ? first + grouping->steps[i] : lane);
+      put(transfer, start + static_cast<int64_t>(offsets[lane]), lane, given[lane], taint(instruction.b, lane));
+    }
+  }
+}
+
+void Machine::atomic(const Instruction& instruction, const Lanes& active) {
+  const Transfer transfer = prepare(instruction);
+  const Access& access = transfer.access;
+  const Grouping& grouping = geometry_.grouping(access.across);
+  for (const uint32_t lane : active) {
+    const Word offset = values(instruction.a)[lane];
+    if (offset == nowhere || grouping.rank[lane] != 0 || !is_first_block_along(access.across)) {
+      move(instruction.out, lane, grouping.rank[lane] != 0 ? instruction.out : Reg{}, grouping.first_of(lane));
+      continue;
+    }
+    const int64_t at = transfer.place.start(lane) + static_cast<int64_t>(offset);
+    const Word old = Wrap(access.dtype)(read_bits(transfer.memory.data + at, transfer.bytes));
+    const Taint old_taint = taint_in(transfer, at, lane);
+    const Taint kept = access.atomic == ir::Intrinsic::atomic_exchange ? 0 : old_taint;
+    put(transfer, at, lane,
+        combine(access.atomic, access.dtype, old, values(instruction.b)[lane], values(instruction.c)[lane]),
+        std::max({kept, taint(instruction.b, lane), taint(instruction.c, lane)}));
+    values(instruction.out)[lane] = old;
+    set_taint(instruction.out, lane, old_taint);
+  }
+}
+
+}  // namespace stratir::sim
