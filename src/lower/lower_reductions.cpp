@@ -13,7 +13,6 @@ namespace stratir::lower {
 namespace {
 
 using namespace ir;
-using Level = Surroundings::Level;
 
 bool is_reduction(const Stmt& stmt) {
   const auto* block = stmt.as<Block>();
@@ -57,7 +56,7 @@ bool starts_with_its_loops(const ReductionNest& nest, size_t depth, size_t ancho
 }
 
 /// Gives the block without its init, if that could be moved.
-Stmt hoist_init(const ReductionNest& nest, std::vector<Level>& levels) {
+Stmt hoist_init(const ReductionNest& nest, std::vector<Surroundings::Level>& levels) {
   const Stmt& stmt = levels.back().stmt;
   const size_t depth = levels.size() - 1, anchor = nest.find_anchor(0);
   if (anchor == depth || !has_own_outputs(stmt) || !starts_with_its_loops(nest, depth, anchor)) return stmt;
@@ -82,7 +81,7 @@ Stmt hoist_init(const ReductionNest& nest, std::vector<Level>& levels) {
 /// The rewrite of one block that reduces across `threads`.
 class ThreadReduction {
  public:
-  ThreadReduction(const ReductionNest& nest, std::vector<Level>& levels, std::vector<const For*> threads)
+  ThreadReduction(const ReductionNest& nest, std::vector<Surroundings::Level>& levels, std::vector<const For*> threads)
       : nest_(nest), levels_(levels), threads_(std::move(threads)), span_(levels.back().stmt.span()) {
     size_t kernel = 0;
     while (!nest.loop_at(kernel) || !is_hardware_loop(*nest.loop_at(kernel))) ++kernel;
@@ -113,7 +112,7 @@ class ThreadReduction {
     }
     const Expr predicate = nest_.block().predicate;
     if (anchor_ + 1 == levels_.size()) return finish(reduction_.values, predicate, start);
-    Level& around = levels_[anchor_];
+    Surroundings::Level& around = levels_[anchor_];
     const Exprs partial = declare_partial(around.before);
     around.before.push_back(nest_.in_spatial_loops(anchor_, assign(partial, reduction_.reducer.identity, span_)));
     around.after.push_back(nest_.in_spatial_loops(anchor_, finish(partial, {}, start)));
@@ -205,7 +204,7 @@ class ThreadReduction {
   }
 
   const ReductionNest& nest_;
-  std::vector<Level>& levels_;
+  std::vector<Surroundings::Level>& levels_;
   std::vector<const For*> threads_;
   Span span_;
   size_t anchor_ = 0;
@@ -222,7 +221,7 @@ class ReductionLowerer final : public Rewriter {
     if (!block && !stmt.as<For>() && !stmt.as<If>() && !stmt.as<While>()) return descend(stmt);
     around_.levels.push_back({stmt, block ? block->predicate : Expr()});
     Stmt result = is_reduction(stmt) ? lower(stmt) : descend(stmt);
-    Level level = std::move(around_.levels.back());
+    Surroundings::Level level = std::move(around_.levels.back());
     around_.levels.pop_back();
     if (level.in_order) {
       For loop = result.get<For>();

@@ -8,6 +8,23 @@ namespace stratir::lower {
 
 using namespace ir;
 
+Activity::Activity(const Stmt& stmt) {
+  for_each_access(stmt, [&](const Access& access) {
+    Counts& counts = by_data[access.buffer->data];
+    ++counts.accesses;
+    counts.writes += access.kind == Access::Kind::load ? 0 : 1;
+  });
+  for_each_stmt(stmt, [&](const Stmt& part) {
+    const bool has_matches = part.as<Block>() && !part.get<Block>().matches.empty();
+    unknowns += has_matches || part.as<Evaluate>() || part.as<Jump>() || part.as<Return>() ? 1 : 0;
+  });
+}
+
+Activity::Counts Activity::of(const Var& data) const {
+  const auto found = by_data.find(data);
+  return found == by_data.end() ? Counts{} : found->second;
+}
+
 ReductionNest::ReductionNest(const Surroundings& surroundings)
     : surroundings_(surroundings), levels_(surroundings.levels), block_(levels_.back().stmt.get<Block>()) {
   for (const BlockAxis& axis : block_.axes) {
@@ -87,23 +104,16 @@ bool ReductionNest::can_anchor(size_t level) const {
       std::any_of(init_inputs_.begin(), init_inputs_.end(), is_inside)) {
     return false;
   }
-  const Stmt& stmt = levels_[level].stmt;
-  const bool leaves = any_stmt(stmt, [](const Stmt& part) { return part.as<Jump>() || part.as<Return>(); });
-  return !leaves && count_output_accesses(stmt) == count_output_accesses(levels_.back().stmt);
+  const Activity &all = activity_at(level), &own = activity_at(levels_.size() - 1);
+  const auto is_only_touched_here = [&](const Var& data) { return all.of(data) == own.of(data); };
+  const auto is_only_written_here = [&](const Var& data) { return all.of(data).writes == own.of(data).writes; };
+  return all.unknowns == 0 && std::all_of(outputs_.begin(), outputs_.end(), is_only_touched_here) &&
+         std::all_of(init_inputs_.begin(), init_inputs_.end(), is_only_written_here);
 }
 
-/// It also counts the writes to what the init reads, and the views through which either might be reached.
-int ReductionNest::count_output_accesses(const Stmt& stmt) const {
-  int count = 0;
-  for_each_access(stmt, [&](const Access& access) {
-    const Var& data = access.buffer->data;
-    count += outputs_.contains(data) || (access.kind != Access::Kind::load && init_inputs_.contains(data));
-  });
-  for_each_stmt(stmt, [&](const Stmt& part) {
-    if (const auto* block = part.as<Block>()) count += static_cast<int>(block->matches.size());
-    if (const auto* evaluate = part.as<Evaluate>()) count += evaluate->value.has_effect();
-  });
-  return count;
+const Activity& ReductionNest::activity_at(size_t level) const {
+  const Surroundings::Level& at = levels_[level];
+  return at.activity ? *at.activity : at.activity.emplace(at.stmt);
 }
 
 Expr ReductionNest::seen_from(size_t anchor, const Expr& expr) const {

@@ -1,4 +1,5 @@
 #pragma once
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -7,14 +8,30 @@
 
 namespace stratir::lower {
 
+/// What a statement does that could disturb a reduction inside it.
+struct Activity {
+  explicit Activity(const ir::Stmt& stmt);
+
+  struct Counts {
+    int accesses = 0;
+    int writes = 0;
+    bool operator==(const Counts&) const = default;
+  };
+  [[nodiscard]] Counts of(const ir::Var& data) const;
+
+  std::unordered_map<ir::Var, Counts> by_data;
+  int unknowns = 0;  ///< Jumps, calls and matched regions.
+};
+
 /// The statements around a node, outermost first, and what they define.
 struct Surroundings {
   struct Level {
-    ir::Stmt stmt;          ///< Anything with a body, but for a sequence.
-    ir::Expr condition{};   ///< What holds inside a branch, or a block's predicate.
-    ir::Stmts before{};     ///< To be put in front of `stmt`.
-    ir::Stmts after{};      ///< To be put behind it.
-    bool in_order = false;  ///< A parallel or virtual loop that must become serial.
+    ir::Stmt stmt;                               ///< Anything with a body, but for a sequence.
+    ir::Expr condition{};                        ///< What holds inside a branch, or a block's predicate.
+    ir::Stmts before{};                          ///< To be put in front of `stmt`.
+    ir::Stmts after{};                           ///< To be put behind it.
+    bool in_order = false;                       ///< A parallel or virtual loop that must become serial.
+    mutable std::optional<Activity> activity{};  ///< Found when it is first needed.
   };
   struct Definition {
     size_t depth;      ///< How many levels lie around it.
@@ -56,7 +73,7 @@ class ReductionNest {
   [[nodiscard]] bool is_serial_reduce(size_t level) const;
   [[nodiscard]] bool can_copy(size_t level) const;
   [[nodiscard]] bool can_anchor(size_t level) const;
-  [[nodiscard]] int count_output_accesses(const ir::Stmt& stmt) const;
+  [[nodiscard]] const Activity& activity_at(size_t level) const;
 
   const Surroundings& surroundings_;
   const std::vector<Surroundings::Level>& levels_;

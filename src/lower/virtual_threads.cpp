@@ -178,8 +178,28 @@ Stmt interleave(const Stmt& root, const Stmt& first) {
   return Interleaver(dependence, axis, thread).spread(marked, {});
 }
 
+/// Whether it is a loop over an axis of its own that writes no thread's buffer from outside it.
+bool stands_apart(const Stmt& stmt) {
+  if (!is_thread_loop(stmt) || stmt.get<For>().axis != ThreadAxis::virtual_any) return false;
+  std::unordered_set<Var> inner;
+  for_each_stmt(stmt, [&](const Stmt& part) {
+    if (part.as<Allocate>()) inner.insert(part.get<Allocate>().buffer->data);
+  });
+  bool is_apart = true;
+  for_each_access(stmt, [&](const Access& access) {
+    const bool is_private = owner_of(access.buffer->scope) >= Owner::warp;
+    is_apart = is_apart && (access.kind == Access::Kind::load || !is_private || inner.contains(access.buffer->data));
+  });
+  return is_apart;
+}
+
 /// Interleaves every thread loop in `body`, the outermost first.
 Stmt interleave_all(Stmt body) {
+  // There may be any number of these, so none of them may cost a walk of the whole.
+  if (const Stmts loops = find_kernels(body);
+      loops.size() > 1 && std::all_of(loops.begin(), loops.end(), &stands_apart)) {
+    return memory::rewrite_kernels(Function{.body = body}, &interleave_all).body;
+  }
   for (Stmts loops = find_kernels(body); !loops.empty(); loops = find_kernels(body))
     body = interleave(body, loops.front());
   return body;
