@@ -115,7 +115,8 @@ nb::object apply_primitive(StageGraph& graph, const Operation& op, std::string_v
     const auto [outer, inner] = stage.split(to_var(args[0]), to_expr(args[1]), kind);
     return from_axes({outer, inner});
   }
-  if (name == "tile") return from_axes(stage.tile(to_var(args[0]), to_var(args[1]), to_expr(args[2]), to_expr(args[3])));
+  if (name == "tile")
+    return from_axes(stage.tile(to_var(args[0]), to_var(args[1]), to_expr(args[2]), to_expr(args[3])));
   if (name == "fuse") return from_axis(stage.fuse(to_vector(args, to_var)));
   if (name == "cache_write") return nb::cast(graph.cache_write(op, ir::parse_scope(to_text(args[0]))));
   if (name == "rfactor") return nb::cast(graph.rfactor(op, to_var(args[0]), to_integer(args[1])));
@@ -161,8 +162,9 @@ void bind_te(nb::module_& module) {
       .def("kind", [](const Operation& self) { return static_cast<int>(self->kind); })
       .def("inputs", inputs_of)
       .def("address", [](const Operation& self) { return reinterpret_cast<intptr_t>(self.node()); })
-      .def("handle", [](const Operation& self, size_t index) {
-        if (index >= self->outputs.size()) throw Error(caller_span(), cat("'", self->name, "' has no output ", index));
+      .def("handle", [](const Operation& self, int64_t given) {
+        const auto index = static_cast<size_t>(given);
+        if (index >= self->outputs.size()) throw Error(caller_span(), cat("'", self->name, "' has no output ", given));
         return to_python(te::Tensor{self, index}.handle());
       });
 
@@ -174,8 +176,7 @@ void bind_te(nb::module_& module) {
              for (const Stage& stage : self.stages()) origins.append(Operation(stage.origin));
              return origins;
            })
-      .def("bounds",
-           [](const StageGraph& self) -> nb::object { return from_axes(te::infer_bounds(self)); })
+      .def("bounds", [](const StageGraph& self) -> nb::object { return from_axes(te::infer_bounds(self)); })
       .def("apply",
            [](StageGraph& self, const Operation& op, nb::handle name, const nb::args& args) {
              return located([&] { return apply_primitive(self, op, to_text(name), args); });

@@ -31,9 +31,15 @@ class Builder {
     ir::Stmts nests;
     for (const Operation& op : in_dependency_order(roots)) {
       switch (op->kind) {
-        case Definition::Kind::placeholder: storage_.check_given(op); break;
-        case Definition::Kind::compute: nests.push_back(compute_nest(op)); break;
-        case Definition::Kind::external: nests.push_back(external_block(op)); break;
+        case Definition::Kind::placeholder:
+          storage_.check_given(op);
+          break;
+        case Definition::Kind::compute:
+          nests.push_back(compute_nest(op));
+          break;
+        case Definition::Kind::external:
+          nests.push_back(external_block(op));
+          break;
       }
     }
     function.body = ir::Stmt(ir::Block{.name = "root", .buffers = temporaries_, .body = ir::sequence(nests)});
@@ -89,7 +95,8 @@ class Builder {
     for (const Axis& axis : axes) {
       const ir::Var var(cat("v_", plain_name(axis.var->name)), axis.var.dtype(), axis.var.span());
       const ir::Range domain{ir::substitute(axis.domain.min, renamed), ir::substitute(axis.domain.extent, renamed)};
-      block.axes.push_back({var, axis.reduces ? ir::AxisKind::reduce : ir::AxisKind::spatial, domain, loops.at(axis.var)});
+      block.axes.push_back(
+          {var, axis.reduces ? ir::AxisKind::reduce : ir::AxisKind::spatial, domain, loops.at(axis.var)});
       renamed[axis.var] = var;
     }
     if (axes.empty()) {

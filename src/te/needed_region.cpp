@@ -54,12 +54,12 @@ void add_boxes(const StagePlan& producer, const StagePlan& reader, arith::Analyz
   Variables varying = varying_loops(producer, reader);
   const std::vector<ir::Var> axes = fully_varying_axes(reader, varying);
   ir::Substitution runners;
-  for (const ir::Var& axis : axes) runners[axis] = ir::Var(axis->name, axis.dtype());
+  for (const ir::Var& axis : axes) runners[axis] = ir::Var(axis->name, reader.extents.at(axis).dtype());
   const ir::Substitution values = reader.values(reader.offsets(runners));
   const ir::Substitution loop_values = reader.values(reader.offsets());
   for (const ir::Var& axis : axes) {
     const ir::Var runner = runners.at(axis).as_var();
-    analyzer.bind(runner, {ir::constant(axis.dtype(), 0), ir::substitute(reader.extents.at(axis), loop_values)});
+    analyzer.bind(runner, {ir::constant(runner.dtype(), 0), ir::substitute(reader.extents.at(axis), loop_values)});
     varying.insert(runner);
   }
   const auto varies = [&](const ir::Var& var) { return varying.contains(var); };
@@ -108,8 +108,9 @@ class Hull {
     const bool is_constant = ir::as_integer(extent).has_value();
     if (!is_constant && !moves(low) && !analyzer_.prove(ir::le(high, last))) return whole;
     const DType dtype = whole.extent.dtype();
-    return {analyzer_.simplify_index(ir::cast(dtype, low)),
-            analyzer_.simplify_index(ir::cast(dtype, analyzer_.prove(ir::ge(extent, 0)) ? extent : ir::max(extent, 0)))};
+    return {
+        analyzer_.simplify_index(ir::cast(dtype, low)),
+        analyzer_.simplify_index(ir::cast(dtype, analyzer_.prove(ir::ge(extent, 0)) ? extent : ir::max(extent, 0)))};
   }
 
  private:
@@ -129,7 +130,8 @@ class Hull {
   /// An upper bound that is the same in every iteration, or null.
   ir::Expr steady_bound(const ir::Expr& extent) {
     if (!moves(extent)) return extent;
-    const ir::Expr loose = analyzer_.relax(extent, [&](const ir::Var& var) { return loop_variables_.contains(var); }).max;
+    const ir::Expr loose =
+        analyzer_.relax(extent, [&](const ir::Var& var) { return loop_variables_.contains(var); }).max;
     // The ends of a fused and split range, such as (4 * i + 3) // 10 and 4 * i // 10, move together.
     for (int64_t guess = 1; guess <= max_guess; guess += 1 + guess / 8) {
       if (loose && ir::as_integer(loose).value_or(INT64_MAX) <= guess) break;

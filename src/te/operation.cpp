@@ -19,9 +19,10 @@ struct Producer final : RefCounted {
 };
 
 void check_extent(const Definition& definition, const ir::Expr& extent) {
-  if (!extent.dtype().is_integer() || extent.dtype().is_vector() || ir::as_integer(extent).value_or(0) < 0) {
+  if (extent.reads_memory() || !extent.dtype().is_integer() || extent.dtype().is_vector() ||
+      ir::as_integer(extent).value_or(0) < 0) {
     throw Error(definition.span, cat("'", definition.name, "' has ", extent, " as an extent"))
-        .help("an extent is an integer that is not negative");
+        .help("an extent is an integer that is not negative, and is not read from a tensor");
   }
 }
 

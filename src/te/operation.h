@@ -39,7 +39,7 @@ struct Definition {
   ir::Exprs init{};       ///< Empty, or what the reduction starts from in place of the identity.
 
   // Of an external operation.
-  std::vector<ir::Buffer> inputs{};   ///< The handles of the tensors that it reads.
+  std::vector<ir::Buffer> inputs{};     ///< The handles of the tensors that it reads.
   std::vector<ir::Buffer> stand_ins{};  ///< What `body` calls the inputs, and then the outputs.
   ir::Stmt body{};
 

@@ -8,6 +8,18 @@
 
 namespace stratir::te {
 
+namespace {
+
+/// `op` on two extents. Constants whose result does not fit their type give an int64.
+ir::Expr without_overflow(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b) {
+  const ir::Expr plain = ir::binary(op, a, b);
+  if (!ir::as_integer(a) || !ir::as_integer(b)) return plain;
+  const ir::Expr wide = ir::binary(op, ir::cast(dtypes::i64, a), ir::cast(dtypes::i64, b));
+  return ir::as_integer(plain) == ir::as_integer(wide) ? plain : wide;
+}
+
+}  // namespace
+
 void refuse(std::string cause, std::string help, Span span) {
   throw Error(std::move(span), std::move(cause)).help(std::move(help)).of_kind(Error::Kind::schedule);
 }
@@ -44,9 +56,11 @@ size_t Stage::plain_position_of(const ir::Var& axis) const {
 
 std::pair<Axis, Axis> Stage::split(const ir::Var& axis, const ir::Expr& amount, Relation::Kind kind) {
   const size_t position = plain_position_of(axis);
-  if (!amount.dtype().is_integer() || amount.dtype().is_vector() || amount.reads_memory() ||
+  const auto is_used = [&](const Axis& own) { return ir::uses(amount, own.var); };
+  const bool varies = std::ranges::any_of(op->axes, is_used) || std::ranges::any_of(op->reduce_axes, is_used);
+  if (varies || !amount.dtype().is_integer() || amount.dtype().is_vector() || amount.reads_memory() ||
       ir::as_integer(amount).value_or(1) < 1) {
-    refuse(cat("'", axis->name, "' cannot be split by ", amount), "give a positive integer");
+    refuse(cat("'", axis->name, "' cannot be split by ", amount), "give a positive integer, or a size");
   }
   const DType dtype = ir::as_integer(amount).value_or(0) > INT32_MAX ? dtypes::i64 : axis.dtype();
   const bool reduces = leaves[position].axis.reduces;
@@ -169,10 +183,12 @@ void Stage::compute_inline() {
 void derive_extents(const std::vector<Relation>& relations, ir::Substitution& extents) {
   for (const Relation& relation : relations) {
     if (relation.kind == Relation::Kind::fuse) {
-      extents[relation.whole] = extents.at(relation.outer) * extents.at(relation.inner);
+      extents[relation.whole] =
+          without_overflow(ir::BinaryOp::mul, extents.at(relation.outer), extents.at(relation.inner));
       continue;
     }
-    const ir::Expr rest = ir::floordiv(extents.at(relation.whole) + (relation.amount - 1), relation.amount);
+    const ir::Expr rest = ir::floordiv(
+        without_overflow(ir::BinaryOp::add, extents.at(relation.whole), relation.amount - 1), relation.amount);
     const bool by_factor = relation.kind == Relation::Kind::split_by_factor;
     extents[relation.outer] = by_factor ? rest : relation.amount;
     extents[relation.inner] = by_factor ? relation.amount : rest;

@@ -6,6 +6,7 @@
 #include "arith/analyzer.h"
 #include "ir/build.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace stratir::te {
 namespace {
@@ -115,9 +116,8 @@ Operation StageGraph::cache_read(const Tensor& tensor, ir::Scope scope, const st
              "after cache_write or rfactor, the new stage is the reader");
     }
   }
-  Definition copy{.kind = Definition::Kind::compute,
-                  .name = cat(read.name(), ".", ir::name_of(scope)),
-                  .span = read.op->span};
+  Definition copy{
+      .kind = Definition::Kind::compute, .name = cat(read.name(), ".", ir::name_of(scope)), .span = read.op->span};
   for (const ir::Expr& extent : read.op->outputs[read.index].shape) {
     copy.axes.push_back(axis_over(cat("ax", copy.axes.size()), extent));
   }
@@ -142,7 +142,8 @@ Operation StageGraph::cache_read(const Tensor& tensor, ir::Scope scope, const st
 
 Operation StageGraph::cache_write(const Operation& op, ir::Scope scope) {
   Stage& stage = stage_of(op);
-  if (op->kind != Definition::Kind::compute) refuse(cat("'", op->name, "' is not a compute, so it has no write to cache"));
+  if (op->kind != Definition::Kind::compute)
+    refuse(cat("'", op->name, "' is not a compute, so it has no write to cache"));
   const ir::Substitution extents = whole_extents(stage);
   Definition work = *stage.op;
   work.name = cat(work.name, ".", ir::name_of(scope));
@@ -218,6 +219,9 @@ Operation StageGraph::rfactor(const Operation& op, const ir::Var& axis, int64_t 
   for (const Leaf& leaf : stage.leaves) {
     const ir::Var& var = leaf.axis.var;
     if (!family.contains(var)) continue;
+    if (ir::as_integer(extents.at(var)).value_or(0) > highest_integer(var.dtype())) {
+      refuse(cat("'", var->name, "' has more trips than ", var.dtype(), " holds"), "give the reduce axes int64 bounds");
+    }
     offsets[var] = var;
     const Axis loop{var, {ir::constant(var.dtype(), 0), ir::cast(var.dtype(), extents.at(var))}, var != axis};
     if (loop.reduces) remaining.push_back(loop);

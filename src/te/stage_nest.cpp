@@ -228,8 +228,8 @@ class NestBuilder {
       if (!loops_[i].reduces()) continue;
       allreduce.threads.push_back(loops_[i].var);
       if (!plan_.stage->store_predicate && plan_.is_shared_by(loops_[i])) {
- stores = ir::logical_and(stores, ir::eq(loops_[i].var, 0));
-}
+        stores = ir::logical_and(stores, ir::eq(loops_[i].var, 0));
+      }
     }
     steps.emplace_back(std::move(allreduce), span_);
     if (!definition_.init.empty()) totals = arith::combine(definition_.reducer, definition_.init, totals);

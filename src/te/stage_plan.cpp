@@ -173,8 +173,8 @@ class Planner {
 
   Loop loop_for(const StagePlan& plan, const Leaf& leaf) const {
     const ir::Var& axis = leaf.axis.var;
-    const ir::Expr extent = analyzer_.simplify_index(ir::cast(axis.dtype(), plan.extents.at(axis)));
-    Loop loop{ir::Var(plain_name(axis->name), axis.dtype()), extent, leaf.kind, leaf.thread, &leaf};
+    const ir::Expr extent = analyzer_.simplify_index(plan.extents.at(axis));
+    Loop loop{ir::Var(plain_name(axis->name), extent.dtype()), extent, leaf.kind, leaf.thread, &leaf};
     if (!loop.is_hardware()) return loop;
     if (leaf.axis.reduces || !plan.in_kernel || plan.is_shared_by(loop)) return hardware_loop(plan, leaf, extent);
     // Each thread has a copy of its own, and must fill all of it.

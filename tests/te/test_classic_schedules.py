@@ -117,6 +117,13 @@ def test_a_sum_across_threads_counts_its_initial_value_once(factored):
     check(s, [a, b], [x], x.sum(1) + 10, "cuda")
 
 
+def test_a_fused_loop_may_have_more_trips_than_int32_holds():
+    ones = te.compute((2**20, 2**20), lambda i, j: 1)
+    s = te.create_schedule(ones.op)
+    s[ones].split(s[ones].fuse(*ones.op.axis), factor=4)
+    assert f"T.int64({2**38})" in te.create_prim_func([ones], schedule=s).script()
+
+
 def test_a_shared_sum_is_not_added_by_every_thread():
     a, sums, _ = row_sums(4, 6)
     c = te.compute((4, 6), lambda i, j: a[i, j] / sums[i], name="C")
@@ -133,6 +140,7 @@ def test_a_shared_sum_is_not_added_by_every_thread():
     ("primitive", "words"),
     [
         (lambda s, b, i, k: s[b].split(i, factor=0), "positive"),
+        (lambda s, b, i, k: s[b].split(k, factor=i), "cannot be split by i"),
         (lambda s, b, i, k: s[b].tile(i, k, 2, -1), "positive"),
         (lambda s, b, i, k: s[b].fuse(i, k), "one is reduced over"),
         (lambda s, b, i, k: s[b].reorder(i, i), "twice"),

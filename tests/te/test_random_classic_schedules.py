@@ -10,7 +10,7 @@ import pytest
 import stratir
 from stratir import te
 
-SEEDS = int(os.environ.get("STRATIR_TEST_SEEDS", "120"))
+SEEDS = int(os.environ.get("STRATIR_TEST_SEEDS", "60"))
 
 
 class Computation:

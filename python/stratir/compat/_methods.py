@@ -90,6 +90,10 @@ def specialize(function: PrimFunc, param_map: dict[Var, Any]) -> Any:
     return _make("Function", like=function, params=params, body=_substitute(function.body, values | renewed))
 
 
+def with_body(function: PrimFunc, new_body: Stmt, span: object = None) -> Any:
+    return _make("Function", like=function, body=new_body)
+
+
 def _update(module: IRModule, other: Any) -> None:
     for key in other:
         module[key] = other[key]
@@ -118,7 +122,7 @@ METHODS: dict[type, dict[str, Any]] = {
     | {
         "with_attrs": PrimFunc.with_attr,
         "without_attr": PrimFunc.with_attr,
-        "with_body": lambda function, new_body, span=None: _make("Function", like=function, body=new_body),
+        "with_body": with_body,
         "specialize": specialize,
         "same_as": lambda function, other: isinstance(other, PrimFunc) and function.body.same_as(other.body),
     },
