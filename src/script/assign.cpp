@@ -9,7 +9,7 @@ namespace {
 
 using Kind = Node::Kind;
 
-bool is_value(const Object& object) { return object.is_number() || object.expr() || object.as<Selection>(); }
+bool is_value(const Object& object) { return object.is_number() || is_dynamic(object); }
 
 }  // namespace
 
@@ -40,17 +40,14 @@ void Interpreter::execute_assign(const Node& node) {
 
 void Interpreter::assign(const Node& target, const Object& value, const Span& span) {
   if (target.kind == Kind::name) return assign_name(target, value, span);
-  ir::Buffer buffer;
-  ir::Exprs indices;
-  if (target.kind == Kind::subscript) {
-    const Object object = evaluate(target[0]);
-    const auto* scalar = object.expr().as<ir::Load>();
-    buffer = scalar && scalars_.contains(scalar->buffer) ? scalar->buffer : try_buffer(object);
-    if (!buffer) throw Error(this->span(target), cat("only a buffer can be stored to, and this is ", describe(object)));
-    indices = indices_of(select_from(buffer, evaluate(target[1]), this->span(target)), this->span(target));
-  } else {
+  if (target.kind != Kind::subscript)
     throw Error(this->span(target), "only a name or an element of a buffer can be assigned");
-  }
+  const Object object = evaluate(target[0]);
+  const auto* scalar = object.expr().as<ir::Load>();
+  const ir::Buffer buffer = scalar && scalars_.contains(scalar->buffer) ? scalar->buffer : try_buffer(object);
+  if (!buffer) throw Error(this->span(target), cat("only a buffer can be stored to, and this is ", describe(object)));
+  ir::Exprs indices = indices_of(select_from(buffer, evaluate(target[1]), this->span(target)), this->span(target));
+
   const bool is_float_literal = value.is_number() && buffer->dtype.is_float();
   const ir::Expr stored = is_float_literal ? to_typed(buffer->dtype.scalar(), value, span) : to_expr(value, span);
   function_builder("a store").emit(ir::store(buffer, std::move(indices), stored, span));

@@ -142,6 +142,11 @@ ir::Expr to_condition(const Object& object, const Span& span) {
   return ir::ne(expr, 0);
 }
 
+ir::Expr to_flags(const Object& object, const Span& span) {
+  const ir::Expr expr = to_expr(object, span);
+  return expr.dtype().is_bool() ? expr : to_condition(object, span);
+}
+
 ir::Expr to_typed(DType dtype, const Object& object, const Span& span) {
   if (object.is_number() && (dtype.is_float() || !object.is_integer())) {
     return ir::float_constant(dtype, object.real(), span);
@@ -272,7 +277,7 @@ bool truthy(const Object& object) {
   if (const auto* text = object.as<std::string>()) return !text->empty();
   if (const auto* list = object.as<List>()) return !list->items.empty();
   if (const Foreign* foreign = as_foreign(object)) return foreign->truthy();
-  if (!object.expr() && !object.as<Selection>()) return true;
+  if (!is_dynamic(object)) return true;
   const auto known = ir::as_integer(object.expr());
   if (!known) refuse("a condition that is known while parsing", object);
   return *known != 0;

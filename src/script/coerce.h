@@ -8,6 +8,8 @@ namespace stratir::script {
 [[nodiscard]] std::string describe(const Object& object);
 [[noreturn]] void refuse(std::string_view wanted, const Object& got);
 
+/// Whether its value is known only when the program runs.
+[[nodiscard]] inline bool is_dynamic(const Object& object) { return object.expr() || object.as<Selection>(); }
 [[nodiscard]] const Foreign* as_foreign(const Object& object);
 /// The list, dict, expression or buffer that a host's object stands for, or else the object itself.
 [[nodiscard]] Object unwrapped(const Object& object);
@@ -19,6 +21,8 @@ namespace stratir::script {
 [[nodiscard]] ir::Expr to_size(const Object& object, const Span& span = {});
 /// A scalar bool. A number is compared with zero.
 [[nodiscard]] ir::Expr to_condition(const Object& object, const Span& span = {});
+/// As `to_condition`, or a vector of bools.
+[[nodiscard]] ir::Expr to_flags(const Object& object, const Span& span);
 /// A literal of `dtype` for a Python number, which must fit, and a cast for anything else.
 [[nodiscard]] ir::Expr to_typed(DType dtype, const Object& object, const Span& span = {});
 [[nodiscard]] ir::Var to_var(const Object& object);

@@ -14,9 +14,6 @@ namespace {
 
 using Kind = Node::Kind;
 
-/// Whether a condition is left to run time.
-bool is_dynamic(const Object& condition) { return condition.expr() || condition.as<Selection>(); }
-
 Objects entries_of(const Object& object) {
   const Object plain = unwrapped(object);
   const auto* dict = plain.as<List>();
@@ -208,8 +205,7 @@ Object Interpreter::evaluate_conditional(const Node& node, const Node* target) {
     throw Error("a side of this conditional value pastes statements, which would always run")
         .help("use an `if` statement");
   }
-  const ir::Expr flag = to_expr(condition);
-  return ir::if_then_else(flag.dtype().is_bool() ? flag : to_condition(condition), if_true, if_false, span(node));
+  return ir::if_then_else(to_flags(condition, span(node[1])), if_true, if_false, span(node));
 }
 
 Object Interpreter::evaluate_call(const Node& node, const Node* target) {

@@ -163,8 +163,7 @@ void Interpreter::execute_while(const Node& node) {
 
 void Interpreter::execute_branch(const Node& node) {
   const Object test = evaluate(node[0]);
-  if ((!test.expr() && !test.as<Selection>()) || active_->dialect == Dialect::python)
-    return execute(node[truthy(test) ? 1 : 2]);
+  if (!is_dynamic(test) || active_->dialect == Dialect::python) return execute(node[truthy(test) ? 1 : 2]);
   FunctionBuilder& builder = function_builder("a branch");
   ir::If branch{to_condition(test, span(node[0])), collect(node[1])};
   if (node[2]) branch.else_body = collect(node[2]);

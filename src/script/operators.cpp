@@ -148,21 +148,13 @@ std::optional<BinaryOp> counterpart(Operator op) {
   return {};
 }
 
-bool is_value(const Object& object) { return object.expr() || object.as<Selection>(); }
-
 ir::Expr on_exprs(Operator op, const Object& a, const Object& b, const Span& span) {
   const std::optional<BinaryOp> known = counterpart(op);
   if (!known) {
     throw Error(cat("'", symbol_of(op), "' does not work on expressions"))
         .help(op == Operator::pow ? "use T.pow(a, b), or multiply" : "it takes Python values only");
   }
-  if (ir::is_logical(*known)) {
-    const auto flag = [&](const Object& side) {
-      const ir::Expr value = to_expr(side, span);
-      return value.dtype().is_bool() ? value : to_condition(side, span);
-    };
-    return ir::binary(*known, flag(a), flag(b), span);
-  }
+  if (ir::is_logical(*known)) return ir::binary(*known, to_flags(a, span), to_flags(b, span), span);
   if (op == Operator::div && !to_expr(a).dtype().is_float() && !to_expr(b).dtype().is_float()) {
     throw Error("'/' on integers is ambiguous").help("use // to round down, T.truncdiv, or cast one side to a float");
   }
@@ -190,7 +182,7 @@ std::optional<Object> apply_binary(Operator op, const Object& a, const Object& b
   if (as_foreign(a) && as_foreign(b)) return {};
   if (is_identity) return Object::boolean(a.same_as(b) == (op == Operator::is));
   if (op == Operator::logical_and || op == Operator::logical_or) return on_exprs(op, a, b, span);
-  if ((op == Operator::in || op == Operator::not_in) && is_value(a)) {
+  if ((op == Operator::in || op == Operator::not_in) && is_dynamic(a)) {
     ir::Expr found = ir::boolean(false, span);
     for (const Object& item : iterate(b)) found = ir::logical_or(found, combine(BinaryOp::eq, a, item, span));
     return op == Operator::in ? found : ir::logical_not(found, span);
@@ -205,15 +197,13 @@ std::optional<Object> apply_binary(Operator op, const Object& a, const Object& b
   if (const auto* list = a.as<List>()) return on_list(op, *list, b);
   if (const auto* list = b.as<List>()) return on_list(op, *list, a);
   if (a.as<std::string>() || (as_foreign(a) && !try_expr(a)) || (as_foreign(b) && !try_expr(b))) return {};
-  if (is_value(a) || is_value(b) || try_buffer(a) || try_buffer(b)) return on_exprs(op, a, b, span);
+  if (is_dynamic(a) || is_dynamic(b) || try_buffer(a) || try_buffer(b)) return on_exprs(op, a, b, span);
   return {};
 }
 
 std::optional<Object> apply_unary(Operator op, const Object& value, const Span& span) {
   if (op == Operator::logical_not) {
-    if (!is_value(value)) return Object::boolean(!truthy(value));
-    const ir::Expr expr = to_expr(value, span);
-    return ir::logical_not(expr.dtype().is_bool() ? expr : to_condition(value, span), span);
+    return is_dynamic(value) ? ir::logical_not(to_flags(value, span), span) : Object::boolean(!truthy(value));
   }
   if (value.is_integer()) {
     return bounded(op == Operator::minus    ? -value.integer()
@@ -222,7 +212,7 @@ std::optional<Object> apply_unary(Operator op, const Object& value, const Span& 
   }
   if (value.is_number() && op != Operator::invert)
     return Object::real(op == Operator::minus ? -value.real() : value.real());
-  if (!is_value(value)) return {};
+  if (!is_dynamic(value)) return {};
   const ir::Expr expr = to_expr(value, span);
   if (op == Operator::invert) return ir::call(ir::Intrinsic::bit_not, {expr}, span);
   return op == Operator::minus ? ir::negate(expr, span) : expr;

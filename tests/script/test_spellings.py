@@ -38,6 +38,11 @@ OLD_AND_NEW = [
     ('T.func_attr({"tir.noalias": T.bool(True)})', 'T.func_attr({"tirx.noalias": True})\npass'),
     ("A[T.ramp(0, 1, 4)] = A[4:8]", "A.vstore([0], A[T.Ramp(4, 1, 4)])"),
     ("T.evaluate(T.ret(n))", "return n"),
+    ('T.evaluate(T.Cast("handle", 0))', 'T.evaluate(T.reinterpret("handle", T.uint64(0)))'),
+    (
+        'B = T.allocate_const(data=[[1], [2]], dtype="int8", extents=[2, 1])',
+        'B = T.allocate_const([1, 2], "int8", [2])',
+    ),
     ('with T.Assert(n > 0, "empty"):\n    A[0] = 1', 'assert n > 0, ("RuntimeError", ["em", "pty"])\nA[0] = 1'),
     ('T.evaluate(A.access_ptr("rw", offset=4))', 'T.tvm_access_ptr(T.type_annotation("float32"), A.data, 4, 12, 3)'),
     ("B = T.Buffer((4, 4), data=A.data)\nB[1, 1] = 0", "B = A.view(-1, 4)\nB[1, 1] = 0"),

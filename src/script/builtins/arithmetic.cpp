@@ -82,14 +82,15 @@ Object select(Call& call) {
 }
 
 Object if_then_else(Call& call) {
-  const ir::Expr condition = call.expr("cond");
-  return ir::if_then_else(condition.dtype().is_bool() ? condition : to_condition(condition, call.span), call.expr("t"),
-                          call.expr("f"), call.span);
+  return ir::if_then_else(to_flags(call["cond"], call.span), call.expr("t"), call.expr("f"), call.span);
 }
 
 Object cast_node(Call& call) {
   const DType dtype = to_dtype(call["dtype"]);
   const ir::Expr value = call.expr("value");
+  if (dtype.is_handle() != value.dtype().is_handle() && (dtype.is_integer() || value.dtype().is_integer())) {
+    return ir::reinterpret(dtype, dtype.is_handle() ? ir::cast(dtypes::u64, value) : value, call.span);
+  }
   const ir::Expr converted = ir::cast(dtype, value, call.span);
   return dtype.lanes != value.dtype().lanes || dtype.is_handle() || dtype.is_void()
              ? converted

@@ -126,17 +126,30 @@ Object allocate(Call& call) {
   return Object::of(Allocation{made});
 }
 
+/// The numbers of nested lists or of an array, row by row.
+Objects flattened(const Object& values, size_t dimensions) {
+  Objects numbers;
+  for (const Object& item : iterate(values)) {
+    for (Object& number : dimensions <= 1 || try_expr(item) ? Objects{item} : flattened(item, dimensions - 1)) {
+      numbers.push_back(std::move(number));
+    }
+    check_item_count(numbers.size());
+  }
+  return numbers;
+}
+
 Object allocate_constants(Call& call) {
-  const Objects values = iterate(call["values"]);
-  ir::BufferFields fields = described(call);
-  fields.shape = {ir::product(sizes_of(call, "extents"))};
-  if (ir::as_integer(fields.shape[0]).value_or(0) < std::ssize(values))
+  const ir::Exprs extents = sizes_of(call, "extents");
+  const Objects values = flattened(call["data"], extents.size());
+  const ir::Buffer made({.name = call.interpreter.target_name("constants"),
+                         .dtype = to_dtype(call["dtype"]),
+                         .shape = {ir::product(extents)},
+                         .span = call.span});
+  if (ir::as_integer(made->shape[0]).value_or(0) < std::ssize(values))
     throw Error("there are more values than elements");
-  const ir::Buffer made(std::move(fields));
   call.builder().allocate(made, to_dict(call["annotations"]), call.span);
-  for (size_t at = 0; at < values.size(); ++at) {
-    call.builder().emit(ir::store(made, {ir::integer(static_cast<int64_t>(at))},
-                                  to_typed(made->dtype, values[at], call.span), call.span));
+  for (int64_t at = 0; at < std::ssize(values); ++at) {
+    call.builder().emit(ir::store(made, {ir::integer(at)}, to_typed(made->dtype, values[at], call.span), call.span));
   }
   return Object::of(Allocation{made});
 }
@@ -193,7 +206,7 @@ Object stored(const Call& call, const Object& index, const Object& predicate) {
   ir::Store store =
       ir::store(subject_of(call), vector_indices(call, index, value.dtype()), value, call.span).get<ir::Store>();
   store.predicate = mask_of(call, predicate, store.value.dtype());
-  return call.statement(ir::Stmt(std::move(store), call.span));
+  return Object::of(ir::Stmt(std::move(store), call.span));
 }
 
 /// The indices and then the mask.
@@ -296,7 +309,8 @@ void add_buffers(Table& table) {
   table.add("T.shared_scalar", "dtype?", scalar, ir::Scope::shared);
   // Memory that a false condition would leave out is never used, so it may as well exist.
   table.add("T.allocate", "extents dtype scope? condition? annotations?", allocate);
-  table.add("T.allocate_const", "values dtype extents annotations?", allocate_constants);
+  table.add("T.allocate_const", "data dtype extents annotations?", allocate_constants);
+  table.add("T.prefetch", "buffer bounds", [](Call&) { return Object(); });  // A hint, which is dropped.
   table.add("T.realize", "buffer_slice storage_scope? condition?", realize);
 
   table.add("Buffer.vload", "begin dtype? predicate?",

@@ -1,6 +1,7 @@
 #include "script/builtins/call.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace stratir::script {
 
@@ -79,6 +80,12 @@ DType Call::take_dtype() {
 }
 
 FunctionBuilder& Call::builder() const { return interpreter.function_builder(name()); }
+
+Object named_real(const Object& text) {
+  const std::string name = to_text(text);
+  if (name != "inf" && name != "-inf" && name != "nan") refuse("a number", text);
+  return Object::real(name == "nan" ? std::nan("") : name == "inf" ? HUGE_VAL : -HUGE_VAL);
+}
 
 ir::Expr to_operand(const Object& object, const Span& span) {
   if (const ir::Buffer buffer = try_buffer(object)) return buffer->data;

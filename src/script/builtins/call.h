@@ -32,7 +32,6 @@ class Call {
   }
   /// Raises an `Error` outside a function.
   [[nodiscard]] FunctionBuilder& builder() const;
-  [[nodiscard]] Object statement(ir::Stmt stmt) const { return Object::of(std::move(stmt)); }
 
   Interpreter& interpreter;
   const Native& native;
@@ -66,6 +65,9 @@ class Table {
   std::deque<Builtin> builtins_;
   std::unordered_map<std::string_view, const Builtin*> by_name_;
 };
+
+/// The float that the text "inf", "-inf" or "nan" names.
+[[nodiscard]] Object named_real(const Object& text);
 
 void add_arithmetic(Table& table);
 void add_values(Table& table);

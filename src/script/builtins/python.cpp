@@ -35,10 +35,7 @@ Object whole(Call& call) {
 }
 
 Object real(Call& call) {
-  if (!call["x"].as<std::string>()) return Object::real(number(call, call["x"]).real());
-  const std::string text = to_text(call["x"]);
-  if (text != "inf" && text != "-inf" && text != "nan") refuse("a number", call["x"]);
-  return Object::real(text == "nan" ? std::nan("") : text == "inf" ? HUGE_VAL : -HUGE_VAL);
+  return call["x"].as<std::string>() ? named_real(call["x"]) : Object::real(number(call, call["x"]).real());
 }
 
 }  // namespace

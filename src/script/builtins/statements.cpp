@@ -140,13 +140,13 @@ Object static_assertion(Call& call) {
   return {};
 }
 
-Object barrier(Call& call) { return call.statement(ir::Stmt(ir::Barrier{to_scope(call["storage_scope"])}, call.span)); }
+Object barrier(Call& call) { return Object::of(ir::Stmt(ir::Barrier{to_scope(call["storage_scope"])}, call.span)); }
 
 Object return_value(Call& call) {
-  return call.statement(ir::Stmt(ir::Return{call.has("value") ? call.expr("value") : ir::Expr()}, call.span));
+  return Object::of(ir::Stmt(ir::Return{call.has("value") ? call.expr("value") : ir::Expr()}, call.span));
 }
 
-Object jump(Call& call) { return call.statement(ir::Stmt(ir::Jump{call.detail<bool>()}, call.span)); }
+Object jump(Call& call) { return Object::of(ir::Stmt(ir::Jump{call.detail<bool>()}, call.span)); }
 
 Object comm_reducer(Call& call) {
   ir::Reducer reducer{.identity = call.exprs("identity")};
@@ -202,7 +202,7 @@ Object allreduce(Call& call) {
     // TVM writes 0 for an axis of one thread.
     if (!ir::is_integer(thread, 0)) reduce.threads.push_back(to_var(thread));
   }
-  return call.statement(ir::Stmt(std::move(reduce), call.span));
+  return Object::of(ir::Stmt(std::move(reduce), call.span));
 }
 
 }  // namespace

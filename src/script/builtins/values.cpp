@@ -16,10 +16,7 @@ Object declare(Call& call, DType dtype, DType pointee = {}, ir::Scope scope = ir
 }
 
 ir::Expr literal(DType dtype, const Object& value, const Span& span) {
-  const auto* text = value.as<std::string>();
-  if (!text) return to_typed(dtype, value, span);
-  if (!dtype.is_float() || (*text != "inf" && *text != "-inf" && *text != "nan")) refuse("a number", value);
-  return ir::float_constant(dtype, *text == "nan" ? std::nan("") : *text == "inf" ? HUGE_VAL : -HUGE_VAL, span);
+  return to_typed(dtype, dtype.is_float() && value.as<std::string>() ? named_real(value) : value, span);
 }
 
 Object number_type(Call& call) {
