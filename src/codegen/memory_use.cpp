@@ -66,7 +66,7 @@ void MemoryUse::record(const Stmt& stmt) {
     facts_[view->buffer->data].has_views = true;
     return record(view->buffer->elem_offset);
   }
-  if (const auto* allocate = stmt.as<Allocate>()) facts_[allocate->buffer->data].origin = Origin::allocation;
+  if (const auto* allocate = stmt.as<Allocate>()) add_allocation(allocate->buffer);
   if (const auto* store = stmt.as<Store>()) touch(store->buffer, store->value.dtype()).is_written = true;
   for_each_child(stmt, [this](const Expr& child) { record(child); }, [this](const Stmt& child) { record(child); });
 }

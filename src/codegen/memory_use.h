@@ -20,6 +20,9 @@ class MemoryUse {
 
   explicit MemoryUse(const ir::Function& function);
 
+  /// For a buffer that a rewrite has made since.
+  void add_allocation(const ir::Buffer& buffer) { facts_[buffer->data].origin = Origin::allocation; }
+
   [[nodiscard]] Facts of(const ir::Var& data) const;
   /// Whether a kernel may declare a parameter `restrict`, which lets a compiler move its accesses across barriers.
   [[nodiscard]] bool may_restrict(const ir::Var& data) const;

@@ -180,7 +180,7 @@ PrintedKernel print_cpu(const Function& kernel, const std::string& entry, const 
 }
 
 Function optimize(const Function& kernel, const Target& target) {
-  return mark_short_loops(vectorize_plain_loops(kernel, target), target);
+  return mark_short_loops(hold_accumulators(vectorize_plain_loops(kernel, target)), target);
 }
 
 std::vector<std::string> machine_options(const Target& target) {
@@ -190,8 +190,8 @@ std::vector<std::string> machine_options(const Target& target) {
                       : target.vector_bytes == 32  ? "x86-64-v3"
                       : target.arch == "x86-64-v2" ? "x86-64-v2"
                                                    : "x86-64";
-  // Tuned for Zen, gcc loads a register tile's operands again for each multiply-add.
-  return {cat("-march=", target.arch.empty() ? "native" : level), "-mtune=generic",
+  // Tuned for AMD's processors, gcc loads a vector again for each use, and takes fused multiply-adds apart.
+  return {cat("-march=", target.arch.empty() ? "native" : level), "-mtune=skylake-avx512",
           cat("-mprefer-vector-width=", target.vector_bytes * 8)};
 #else
   return {cat("-mcpu=", target.arch.empty() ? "native" : target.arch)};

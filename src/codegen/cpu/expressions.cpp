@@ -87,7 +87,7 @@ Code CpuExpressionPrinter::print_cast(const Expr& expr) {
   const DType to = expr.dtype();
   if (value.dtype().scalar() == dtypes::f16) return invoke(helpers_.from_float16(to.lanes), print(value).text);
   if (to.scalar() == dtypes::f16) return invoke(helpers_.to_float16(to.lanes), print(value).text);
-  if (!to.is_vector()) return Printer::print_cast(expr);
+  if (!to.is_vector() && (to != dtypes::f32 || value.dtype() != dtypes::f64)) return Printer::print_cast(expr);
   if (!value.dtype().is_bool()) return convert(to, value.dtype(), print(value));
   return convert(to, mask_like(to), infix(BinaryOp::bit_and, print_mask(value, to), {"1"}));
 }
@@ -189,6 +189,12 @@ Code CpuExpressionPrinter::print_lanes(const Expr& expr) {
     return dtype.is_bool() ? print_mask(expr, held_mask(dtype))
                            : invoke(helpers_.splat(dtype), print(lanes->value).text);
   }
+  if (const auto* shuffle = expr.as<Shuffle>(); shuffle && !dtype.is_bool() && shuffle->vectors.size() <= 2 &&
+                                                shuffle->vectors.front().dtype() == dtype &&
+                                                shuffle->vectors.back().dtype() == dtype) {
+    const std::string sources = arguments({shuffle->vectors.front(), shuffle->vectors.back()});
+    return invoke(helpers_.shuffle(), cat(type(mask_like(dtype)), ", ", sources, ", ", join(shuffle->indices)));
+  }
   const auto* steps = expr.as<Ramp>();
   std::string text = cat('(', type(dtype), "){");
   for (int lane = 0; lane < dtype.lanes; ++lane) {
@@ -215,7 +221,7 @@ Code CpuExpressionPrinter::print_math(const Call& call) {
   const DType operand = x.dtype();
   if (call.intrinsic == Intrinsic::reinterpret) return bit_cast(call.dtype, operand, print(x));
   if (call.intrinsic == Intrinsic::abs && operand.is_vector()) {
-    const Expr size = apply(BinaryOp::bit_and, bits_of(x), highest_integer(mask_like(operand)));
+    const Expr size = bit_and(bits_of(x), highest_integer(mask_like(operand)));
     return bit_cast(operand, size.dtype(), print(size));
   }
   const char* suffix = operand.is_float() ? (operand.bits == 32 ? "f" : "") : (operand.bits == 64 ? "l" : "");

@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::string_view avx512 = "defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)";
 
+/// A longer function on scalars is inlined only if the compiler sees fit, since each copy costs time to compile.
+constexpr size_t max_inlined_letters = 150;
+
 /// How C holds a value of this type.
 DType held(DType dtype) {
   const bool is_bits = dtype.is_bool() || (dtype.is_float() && dtype.bits == 16);
@@ -40,7 +43,9 @@ std::string CpuHelpers::type(DType dtype) {
 std::string CpuHelpers::define(const std::string& name, DType result, const std::string& parameters,
                                const std::string& body, const std::vector<Special>& specials) {
   std::string text =
-      cat("static inline __attribute__((always_inline)) ", type(result), ' ', name, '(', parameters, ") {\n");
+      cat("static inline ",
+          body.size() < max_inlined_letters || result.is_vector() ? "__attribute__((always_inline)) " : "",
+          type(result), ' ', name, '(', parameters, ") {\n");
   bool has_special = false;
   for (const Special& special : specials) {
     append(text, has_special ? "#elif " : "#if ", special.condition, "\n  ", special.body, '\n');
@@ -64,12 +69,19 @@ std::string CpuHelpers::splat(DType vector) {
 
 std::string CpuHelpers::convert(DType to, DType from) {
   // gcc 12 makes one instruction of the lanes written out, and many of the builtin, where the width changes.
-  // But it drops a rounding from double to float that is written so, if the result is widened again.
-  const bool uses_builtin = to.bits == from.bits || (to.is_float() && from.is_float() && to.bits < from.bits);
-  const std::string value = uses_builtin ? cat("__builtin_convertvector(x, ", type(to), ')')
-                                         : each_lane(to, [](int at) { return cat("x[", at, ']'); });
+  std::string value = "x";
+  if (to.is_vector()) {
+    value = to.bits == from.bits ? cat("__builtin_convertvector(x, ", type(to), ')')
+                                 : each_lane(to, [](int at) { return cat("x[", at, ']'); });
+  }
+  std::vector<Special> specials;
+  if (to.scalar() == dtypes::f32 && from.scalar() == dtypes::f64) {
+    // Its vectoriser drops this rounding where the result is widened again, unless it cannot see through.
+    specials.push_back({"defined(__x86_64__) && !defined(__clang__)",
+                        cat(type(to), " y = ", value, ";\n  __asm__(\"\" : \"+v\"(y));\n  return y;")});
+  }
   return define(cat("sr_", short_name(to), "_from_", short_name(from)), to, type(from) + " x",
-                cat("return ", value, ';'));
+                cat("return ", value, ';'), specials);
 }
 
 std::string CpuHelpers::bit_cast(DType to, DType from) {
@@ -82,6 +94,15 @@ std::string CpuHelpers::select(DType vector) {
   const std::string mask = type(mask_like(vector));
   return define("sr_select_" + short_name(vector), vector, cat(mask, " mask, ", value, " a, ", value, " b"),
                 cat("return (", value, ")((mask & (", mask, ")a) | (~mask & (", mask, ")b));"));
+}
+
+std::string CpuHelpers::shuffle() {
+  require_(R"(#if defined(__clang__)
+#define sr_shuffle(mask, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define sr_shuffle(mask, a, b, ...) __builtin_shuffle(a, b, (mask){__VA_ARGS__})
+#endif)");
+  return "sr_shuffle";
 }
 
 std::string CpuHelpers::extreme(ir::BinaryOp op, DType dtype) {
@@ -138,7 +159,8 @@ std::vector<CpuHelpers::Special> CpuHelpers::masked_forms(DType vector, bool sto
 std::string CpuHelpers::masked_load(DType vector) {
   return define("sr_load_" + short_name(vector), vector,
                 cat("const ", type(vector.scalar()), "* p, ", type(mask_like(vector)), " mask"),
-                cat("return ", each_lane(vector, [](int at) { return cat("mask[", at, "] ? p[", at, "] : 0"); }), ';'),
+                cat(type(vector), " value = {0};\n  for (int i = 0; i < ", vector.lanes,
+                    "; i++) if (mask[i]) value[i] = p[i];\n  return value;"),
                 masked_forms(vector, false));
 }
 

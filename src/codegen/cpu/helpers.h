@@ -24,6 +24,8 @@ class CpuHelpers {
   std::string bit_cast(DType to, DType from);
   /// (mask, if true, if false). A mask has signed lanes of the values' width, each 0 or -1.
   std::string select(DType vector);
+  /// (mask type, a, b, lanes...), for a result of the operands' type.
+  std::string shuffle();
   /// `min` or `max`. It is quickest if `b` is the literal, and if `a` is what a loop carries.
   std::string extreme(ir::BinaryOp op, DType dtype);
   /// (pointer, mask)

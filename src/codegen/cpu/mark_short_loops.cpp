@@ -1,4 +1,5 @@
 #include "codegen/cpu/optimize.h"
+#include "codegen/legalize/slices.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "target/target.h"
@@ -10,9 +11,21 @@ using namespace ir;
 namespace {
 
 constexpr int64_t max_trips = 16;
+constexpr int64_t max_tile_elements = 512;
 /// In instructions, roughly. It lets a tile that fills the registers be unrolled whole.
-constexpr int64_t max_unrolled_cost = 160;
+constexpr int64_t max_tile_cost = 160;
+/// Other loops gain no more than their own counting, and each copy costs time to compile.
+constexpr int64_t max_plain_cost = 32;
 constexpr int64_t cost_of_a_function = 25;
+
+/// Whether the loop's variable picks the place of a store to a small array.
+bool indexes_temporary(const For& loop) {
+  return any_stmt(loop.body, [&](const Stmt& stmt) {
+    const auto* store = stmt.as<Store>();
+    return store && as_integer(store->buffer->shape[0]).value_or(INT64_MAX) <= max_tile_elements &&
+           uses(store->indices[0], loop.var);
+  });
+}
 
 class ShortLoopMarker final : public Rewriter {
  public:
@@ -26,6 +39,9 @@ class ShortLoopMarker final : public Rewriter {
   Expr visit_index(const Expr& index) override { return index; }
 
   Expr visit(const Expr& expr) override {
+    if (const auto* read = expr.as<Load>(); read && expr.dtype().is_vector() && !contiguous_base(read->indices[0])) {
+      cost_ += has_short_stride(read->indices[0]) ? 4 * registers(expr.dtype()) : 2 * expr.dtype().lanes;
+    }
     if (expr.as<Call>()) cost_ += cost_of_a_function * registers(expr.dtype());
     if (expr.as<Binary>() || expr.as<Select>() || expr.as<Cast>()) cost_ += registers(expr.dtype());
     return descend(expr);
@@ -37,12 +53,13 @@ class ShortLoopMarker final : public Rewriter {
     const int64_t outside = std::exchange(cost_, 0);
     For loop = descend(stmt).get<For>();
     const int64_t trips = as_integer(loop.extent).value_or(INT64_MAX);
-    if (loop.loop_kind == LoopKind::serial && trips <= max_trips && trips * cost_ <= max_unrolled_cost) {
+    const int64_t budget = cost_ <= max_tile_cost && indexes_temporary(loop) ? max_tile_cost : max_plain_cost;
+    if (loop.loop_kind == LoopKind::serial && trips <= max_trips && trips * cost_ <= budget) {
       loop.loop_kind = LoopKind::unrolled;
     }
     // A loop that stays one keeps those around it rolled too.
-    const bool vanishes = loop.loop_kind == LoopKind::unrolled && trips <= max_trips && cost_ <= max_unrolled_cost;
-    cost_ = outside + (vanishes ? trips * cost_ : max_unrolled_cost + 1);
+    const bool vanishes = loop.loop_kind == LoopKind::unrolled && trips <= max_trips && cost_ <= max_tile_cost;
+    cost_ = outside + (vanishes ? trips * cost_ : max_tile_cost + 1);
     return Stmt(std::move(loop), stmt.span());
   }
 

@@ -11,6 +11,11 @@ namespace stratir::codegen {
 ///                                              Y[ramp(64, 1, 6)] = X[ramp(64, 1, 6)]
 [[nodiscard]] ir::Function vectorize_plain_loops(const ir::Function& kernel, const Target& target);
 
+/// Gives the places that a loop updates on every trip a local copy, which is read before the loop and written after.
+///
+///     for k: C[j] += A[k]    ->    held = C[j]; for k: held += A[k]; C[j] = held
+[[nodiscard]] ir::Function hold_accumulators(const ir::Function& kernel);
+
 /// Marks short loops with small bodies as unrolled, so that the arrays that they index can stay in registers.
 [[nodiscard]] ir::Function mark_short_loops(const ir::Function& kernel, const Target& target);
 

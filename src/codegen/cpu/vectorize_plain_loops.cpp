@@ -90,7 +90,9 @@ class LoopVectorizer {
       return stmt.as<Store>() && !contiguous_base(stmt.get<Store>().indices[0]);
     };
     const auto gathers = [](const Expr& expr) {
-      return expr.as<Load>() && expr.dtype().is_vector() && !contiguous_base(expr.get<Load>().indices[0]);
+      const auto* read = expr.as<Load>();
+      if (!read || !expr.dtype().is_vector()) return false;
+      return read->predicate ? !contiguous_base(read->indices[0]) : !has_short_stride(read->indices[0]);
     };
     return !any_stmt(body, scatters) && (plan_.is_heavy || plan_.has_inner_loop || !any_expr(body, gathers));
   }

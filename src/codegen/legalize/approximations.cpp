@@ -23,7 +23,6 @@ constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 constexpr double rounder = 3 << 22;
 constexpr int rounder_bits = 0x4b400000;
 
-Expr like(const Expr& x, double value) { return float_constant(x.dtype(), value); }
 Expr signed_bits(const Expr& x) { return reinterpret(dtypes::i32.with_lanes(x.dtype().lanes), x); }
 Expr from_bits(const Expr& bits) { return reinterpret(dtypes::f32.with_lanes(bits.dtype().lanes), bits); }
 Expr clamp(const Expr& x, double low, double high) { return min(max(x, like(x, low)), like(x, high)); }
@@ -74,7 +73,7 @@ Expr approximate_log(Binder& binder, const Expr& x) {
   const Expr shifted = binder.share(bits_of(normal) - root_half_bits, "shifted");
   const Expr exponent = cast(x.dtype(), apply(BinaryOp::shift_right, signed_bits(shifted), mantissa_bits));
   const Expr n = binder.share(exponent - select(is_denormal, like(x, 23), like(x, 0)), "power");
-  const Expr mantissa = apply(BinaryOp::bit_and, shifted, (1 << mantissa_bits) - 1);
+  const Expr mantissa = bit_and(shifted, (1 << mantissa_bits) - 1);
   const Expr f = binder.share(from_bits(mantissa + root_half_bits) - like(x, 1), "reduced");
   // (log(1 + f) - f) / f^2
   const Expr tail = polynomial(

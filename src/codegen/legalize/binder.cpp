@@ -21,6 +21,9 @@ Stmt store_to(const Expr& load, const Expr& value) {
   return Stmt(Store{load.get<Load>().buffer, load.get<Load>().indices, value}, value.span());
 }
 
+Expr like(const Expr& x, double value) { return float_constant(x.dtype(), value); }
+Expr bit_and(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_and, a, b); }
+Expr bit_or(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_or, a, b); }
 Expr bits_of(const Expr& value) { return reinterpret(unsigned_like(value.dtype()), value); }
 
 const Expr& unbroadcast(const Expr& value) { return value.as<Broadcast>() ? value.get<Broadcast>().value : value; }

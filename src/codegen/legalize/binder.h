@@ -1,6 +1,7 @@
 #pragma once
 #include <string>
 
+#include "ir/build.h"
 #include "ir/rewrite.h"
 
 namespace stratir::codegen {
@@ -48,6 +49,10 @@ class Binder : public ir::Rewriter {
 
 /// Stores `value` where `load` reads.
 [[nodiscard]] ir::Stmt store_to(const ir::Expr& load, const ir::Expr& value);
+/// `value` in the type of the float `x`.
+[[nodiscard]] ir::Expr like(const ir::Expr& x, double value);
+[[nodiscard]] ir::Expr bit_and(const ir::Operand& a, const ir::Operand& b);
+[[nodiscard]] ir::Expr bit_or(const ir::Operand& a, const ir::Operand& b);
 /// The bits of a float as an unsigned integer.
 [[nodiscard]] ir::Expr bits_of(const ir::Expr& value);
 [[nodiscard]] constexpr DType unsigned_like(DType dtype) {

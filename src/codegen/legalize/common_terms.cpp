@@ -20,7 +20,8 @@ bool divides(BinaryOp op) { return op == BinaryOp::div || op == BinaryOp::mod; }
 
 bool is_candidate(const Expr& expr) {
   const bool is_operation = expr.as<Binary>() || expr.as<Cast>();
-  return is_operation && expr.dtype().is_integer() && !expr.dtype().is_vector() && !expr.reads_memory();
+  const bool is_index_or_mask = expr.dtype().is_vector() ? expr.dtype().is_bool() : expr.dtype().is_integer();
+  return is_operation && is_index_or_mask && !expr.reads_memory();
 }
 
 /// A constant offset belongs in the address, and one scaling or cast of a variable reads better than a name.
@@ -34,6 +35,7 @@ bool is_worth_a_name(const Expr& expr) {
 
 /// "row_div_4" for `row / 4`, and nothing where the term has no name so plain.
 std::string describe(const Expr& term) {
+  if (term.dtype().is_vector()) return "mask";
   const auto* operation = term.as<Binary>();
   const std::optional<int64_t> number = operation ? as_integer(operation->b) : std::nullopt;
   if (!number || !operation->a.as<Variable>() || *number < 0 || *number > INT32_MAX) return {};
@@ -104,9 +106,9 @@ class TermNamer final : public Rewriter {
   }
 
   Exprs rewrite_index(const Buffer& buffer, const Exprs& index) {
-    const Buffer outer = std::exchange(indexed_, buffer);
+    Address outer = std::exchange(indexed_, {buffer, index});
     Exprs result = rewrite(index);
-    indexed_ = outer;
+    indexed_ = std::move(outer);
     return result;
   }
 
@@ -127,7 +129,10 @@ class TermNamer final : public Rewriter {
     if (term.uses < 2 && bodies_[depth].loops == bodies_.back().loops) return value;
 
     std::string name = describe(value);
-    if (name.empty()) name = indexed_ ? indexed_->name + "_offset" : "term";
+    if (name.empty())
+      name = !indexed_.buffer                    ? "term"
+             : expr.same_as(indexed_.indices[0]) ? "element"
+                                                 : indexed_.buffer->name + "_offset";
     term.name = Var(std::move(name), value.dtype(), value.span());
     depths_[term.name] = depth;
     bodies_[depth].items.emplace_back(Let{term.name, value}, value.span());
@@ -137,7 +142,7 @@ class TermNamer final : public Rewriter {
   std::unordered_map<Expr, Term, ExprHash, ExprEqual> terms_;
   std::unordered_map<Var, size_t> depths_;  ///< The body that defines each. Parameters and thread axes have 0.
   std::vector<Body> bodies_;
-  Buffer indexed_;  ///< Whose index is in hand.
+  Address indexed_;  ///< The access whose index is in hand.
 };
 
 class DepthLimiter final : public Binder {

@@ -72,7 +72,7 @@ class HalfWidener final : public Binder {
     if (!converts_by_bits(dtype)) return Expr(Cast{dtype, single}, value.span());
     const Expr exact = share(single, "exact");
     const Expr upper = apply(BinaryOp::shift_right, bits_of(exact), 16);
-    const Expr nearest = apply(BinaryOp::shift_right, bits_of(exact) + 0x7fff + apply(BinaryOp::bit_and, upper, 1), 16);
+    const Expr nearest = apply(BinaryOp::shift_right, bits_of(exact) + 0x7fff + bit_and(upper, 1), 16);
     const Expr bits = select(call(Intrinsic::isnan, {exact}), constant(upper.dtype(), 0x7fc0), nearest);
     Expr result = reinterpret(dtype, cast(unsigned_like(dtype), bits));
     rounded_.emplace(result, bits);
@@ -87,7 +87,7 @@ class HalfWidener final : public Binder {
     const Expr rounded_size = call(Intrinsic::abs, {cast(exact.dtype(), nearest)});
     const DType word = unsigned_like(nearest.dtype());
     const Expr cut = bits_of(nearest) - cast(word, gt(rounded_size, size));
-    return reinterpret(nearest.dtype(), apply(BinaryOp::bit_or, cut, cast(word, ne(rounded_size, size))));
+    return reinterpret(nearest.dtype(), bit_or(cut, cast(word, ne(rounded_size, size))));
   }
 
   const Target& target_;

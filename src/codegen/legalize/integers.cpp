@@ -106,7 +106,7 @@ class IntegerLowerer final : public Binder {
     const Operands operands{cast(computed, rewrite(operation.a)), cast(computed, rewrite(operation.b)), left, right};
     if (is_division(operation.op)) return divide(operation.op, operands, span);
     const bool needs_mask = is_shift(operation.op) && !right.within(0, computed.bits - 1);
-    const Expr b = needs_mask ? apply(BinaryOp::bit_and, operands.b, computed.bits - 1) : operands.b;
+    const Expr b = needs_mask ? bit_and(operands.b, computed.bits - 1) : operands.b;
     return Expr(Binary{operation.op, operands.a, b}, span);
   }
 
@@ -115,7 +115,7 @@ class IntegerLowerer final : public Binder {
     const bool wants_quotient = op == BinaryOp::div || op == BinaryOp::floor_div;
     const bool rounds_down = op == BinaryOp::floor_div || op == BinaryOp::floor_mod;
     if (right.is_point() && is_power_of_two(right.min) && (rounds_down || left.min >= 0)) {
-      if (!wants_quotient) return apply(BinaryOp::bit_and, a, right.min - 1);
+      if (!wants_quotient) return bit_and(a, right.min - 1);
       return apply(BinaryOp::shift_right, a, std::countr_zero(static_cast<uint64_t>(right.min)));
     }
     if (right.min < 0) return divide_by_any(wants_quotient, rounds_down, operands);
@@ -131,7 +131,7 @@ class IntegerLowerer final : public Binder {
     }
     const Expr modulus = share(divisor, "divisor");
     const Expr rest = share(apply(BinaryOp::mod, a, modulus), "remainder");
-    return rest + apply(BinaryOp::bit_and, apply(BinaryOp::shift_right, rest, sign_bit), modulus);
+    return rest + bit_and(apply(BinaryOp::shift_right, rest, sign_bit), modulus);
   }
 
   /// Processors trap on a divisor of zero, and on -1 under the lowest integer. Both divide by 1 here.

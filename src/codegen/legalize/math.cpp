@@ -12,11 +12,8 @@ using namespace ir;
 
 namespace {
 
-Expr like(const Expr& x, double value) { return float_constant(x.dtype(), value); }
 Expr unary(Intrinsic intrinsic, const Expr& x) { return call(intrinsic, {x}); }
 Expr quotient(const Expr& a, const Expr& b) { return apply(BinaryOp::div, a, b); }
-Expr bit_and(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_and, a, b); }
-Expr bit_or(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_or, a, b); }
 Expr shift_right(const Expr& a, int distance) { return apply(BinaryOp::shift_right, a, distance); }
 
 int64_t sign_bit(DType dtype) { return static_cast<int64_t>(uint64_t{1} << (dtype.bits - 1)); }

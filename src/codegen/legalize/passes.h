@@ -37,7 +37,8 @@ void check_types(const ir::Function& kernel, const Target& target);
 /// On a target without 64-bit integers, computes those that are left in two words each. Needs no lazy operators.
 [[nodiscard]] ir::Function split_into_word_pairs(const ir::Function& kernel, const Target& target);
 
-/// Names integer terms that are repeated, and divisions that do not change in their loop, as far out as they can stand.
+/// Names integer terms and masks that are repeated, and divisions that do not change in their loop, as far out as they
+/// can stand.
 [[nodiscard]] ir::Function name_common_terms(const ir::Function& kernel);
 
 }  // namespace stratir::codegen

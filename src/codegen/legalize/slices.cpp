@@ -40,6 +40,29 @@ Expr shifted(const Expr& base, const Expr& offset) {
   return is_integer(offset, 0) ? base : base + offset;
 }
 
+/// Loads all from the lowest element to the highest in whole vectors, and picks the lanes from one after another.
+Expr load_and_shuffle(const Buffer& buffer, const Ramp& index) {
+  const int stride = static_cast<int>(*as_integer(index.stride));
+  const int lowest = std::min(0, stride * (index.lanes - 1));
+  const int last_start = lowest + (std::abs(stride) - 1) * (index.lanes - 1);
+  const auto load_at = [&](int start) {
+    return load(buffer, {ramp(shifted(index.base, constant(index.base.dtype(), start)), integer(1), index.lanes)});
+  };
+  Expr result = load_at(lowest);
+  std::vector<int> picks(index.lanes);
+  for (int lane = 0; lane < index.lanes; ++lane) picks[lane] = std::min(lane * stride - lowest, index.lanes - 1);
+  if (last_start == lowest) return Expr(Shuffle{{result}, picks});
+  for (int start = lowest; start < last_start; std::iota(picks.begin(), picks.end(), 0)) {
+    start = std::min(start + index.lanes, last_start);
+    for (int lane = 0; lane < index.lanes; ++lane) {
+      const int position = lane * stride - start;
+      if (position >= 0 && position < index.lanes) picks[lane] = index.lanes + position;
+    }
+    result = Expr(Shuffle{{result, load_at(start)}, picks});
+  }
+  return result;
+}
+
 /// `side` with its loads under `mask`, or null if it holds something that a mask cannot guard.
 Expr masked(const Expr& side, const Expr& mask) {
   if (!side.reads_memory()) return side;
@@ -74,6 +97,11 @@ Expr shuffle_range(Exprs vectors, Lanes lanes) {
 Expr contiguous_base(const Expr& index) {
   const auto* lanes = index.as<Ramp>();
   return lanes && is_integer(lanes->stride, 1) ? lanes->base : Expr();
+}
+
+bool has_short_stride(const Expr& index) {
+  const int64_t stride = index.as<Ramp>() ? as_integer(index.get<Ramp>().stride).value_or(0) : 0;
+  return stride != 0 && stride >= -4 && stride <= 4;
 }
 
 bool guards_memory(const Expr& expr) {
@@ -149,6 +177,7 @@ Expr Slicer::slice(const Expr& vector, Lanes lanes) {
 }
 
 Expr Slicer::lane_by_lane(const Expr& vector, Lanes lanes) {
+  if (lanes.count == 1) return slice(vector, lanes);
   Exprs scalars;
   for (int lane = 0; lane < lanes.count; ++lane) scalars.push_back(slice(vector, {lanes.first + lane, 1}));
   return shuffle_range(std::move(scalars), {0, lanes.count});
@@ -164,7 +193,10 @@ Expr Slicer::slice_load(const Expr& vector, Lanes lanes) {
     return Expr(Select{predicate, value, constant(value.dtype(), 0), true}, vector.span());
   }
   if (index.as<Broadcast>() && !predicate) return broadcast(ir::load(load.buffer, {slice(index, {0, 1})}), lanes.count);
-  if (lanes.count > 1 && !contiguous_base(index)) return lane_by_lane(vector, lanes);
+  if (lanes.count > 1 && !contiguous_base(index)) {
+    const bool can_shuffle = has_short_stride(index) && !predicate && lanes.count >= 4 && !vector.dtype().is_bool();
+    return can_shuffle ? load_and_shuffle(load.buffer, slice(index, lanes).get<Ramp>()) : lane_by_lane(vector, lanes);
+  }
   return Expr(Load{load.buffer, {slice(index, lanes)}, predicate}, vector.span());
 }
 
@@ -226,7 +258,7 @@ Expr Slicer::regroup_bits(const Expr& source, DType element, int lane) {
   const int count = element.bits / width;
   Expr bits = cast(word, bits_at(lane * count));
   for (int i = 1; i < count; ++i) {
-    bits = apply(BinaryOp::bit_or, bits, apply(BinaryOp::shift_left, cast(word, bits_at(lane * count + i)), i * width));
+    bits = bit_or(bits, apply(BinaryOp::shift_left, cast(word, bits_at(lane * count + i)), i * width));
   }
   return reinterpret(element, bits);
 }

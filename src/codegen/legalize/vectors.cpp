@@ -166,13 +166,13 @@ class VectorSplitter final : public Binder {
     const bool scatters = !contiguous_base(store.indices[0]);
 
     const Store original = store;
-    is_one_piece_ = has_registers() && count <= widest && is_power_of_two(count) && !scatters;
+    const bool has_several_stores = count > widest || !is_power_of_two(count) || scatters;
+    is_one_piece_ = has_registers() && !has_several_stores;
     for (Expr* operand : {&store.value, &store.indices[0], &store.predicate}) {
       *operand = prepared(*operand);
       const bool computes_whole = operand == &store.value && scatters && has_registers();
 
-      if (computes_whole ||
-          (!(count == widest && !scatters) && !is_one_piece_ && reads_other_lanes(*operand, original))) {
+      if (computes_whole || (has_several_stores && reads_other_lanes(*operand, original))) {
         *operand = compute_pieces(Var(store.buffer->name + "_next", operand->dtype()), *operand);
       }
     }
@@ -199,7 +199,7 @@ class VectorSplitter final : public Binder {
   const Target& target_;
   Abilities::Vectors vectors_;
   bool is_preparing_ = false;
-  bool is_one_piece_ = false;
+  bool is_one_piece_ = false;  ///< Then no scalar is used twice, and none needs a name.
 };
 
 }  // namespace

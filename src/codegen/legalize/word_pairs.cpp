@@ -18,8 +18,6 @@ struct Pair {
 bool is_long(DType dtype) { return dtype.is_integer() && dtype.bits == 64; }
 Expr word(const Expr& value) { return cast(dtypes::u32, value); }
 Expr word(int64_t value) { return constant(dtypes::u32, value); }
-Expr bit_and(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_and, a, b); }
-Expr bit_or(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_or, a, b); }
 Expr up(const Expr& a, const Operand& distance) { return apply(BinaryOp::shift_left, a, distance); }
 Expr down(const Expr& a, const Operand& distance) { return apply(BinaryOp::shift_right, a, distance); }
 /// All ones for a negative word, and otherwise zero.

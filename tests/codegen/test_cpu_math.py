@@ -1,0 +1,55 @@
+"""The error bounds that docs/cpu.md states. bench/math_errors.py measures them over every float32."""
+
+import math
+
+import numpy as np
+import pytest
+
+from emitted import run
+
+FUNCTIONS = {
+    "exp": (np.exp, 1.5),
+    "exp2": (np.exp2, 1.5),
+    "log": (np.log, 1.0),
+    "tanh": (np.tanh, 1.5),
+    "erf": (np.vectorize(math.erf), 1.5),
+    "rsqrt": (lambda x: 1 / np.sqrt(x), 1.5),
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", ["cpu", "cpu -mcpu=x86-64"])
+def test_functions_stay_within_their_bounds_in_ulps(target):
+    rng = np.random.default_rng(0)
+    any_bits = rng.integers(0, 2**32, 100_000, "uint32").view("float32")
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1, 88.72283, 88.72284, -103.97, -104, 128, -150, 0.625, 4]
+    x = np.concatenate([any_bits, rng.uniform(-5, 5, 100_000), rng.uniform(-160, 130, 50_000), edges]).astype("float32")
+    y = np.zeros((len(FUNCTIONS), len(x)), "float32")
+    lines = "".join(f"\n    Y[{row}, i] = T.{name}(X[i])" for row, name in enumerate(FUNCTIONS))
+    run(target, f"for i in range({len(x)}):{lines}", X=x, Y=y)
+
+    for got, (name, (reference, bound)) in zip(y, FUNCTIONS.items(), strict=True):
+        exact = reference(x.astype("float64"))
+        nearest = exact.astype("float32")
+        is_ordinary = np.isfinite(nearest)
+        np.testing.assert_array_equal(got[~is_ordinary], nearest[~is_ordinary], name)
+        np.testing.assert_array_equal(np.signbit(got[is_ordinary]), np.signbit(nearest[is_ordinary]), name)
+        assert (np.abs(got - exact) / np.spacing(np.abs(nearest)))[is_ordinary].max() <= bound, name
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", ["cpu", "cpu -mcpu=x86-64"])
+def test_every_float16_converts_both_ways_with_and_without_f16c(target):
+    halves = np.arange(2**16, dtype="uint16").view("float16")
+    ties = (halves.astype("float32") + np.roll(halves, 1)) / 2
+    singles = np.stack([ties, np.nextafter(ties, np.float32(0)), np.nextafter(ties, np.float32(np.inf))])
+    widened, rounded = np.zeros(2**16, "float32"), np.zeros(singles.shape, "float16")
+    body = """
+    for i in range(65536):
+        W[i] = H[i]
+    for r, i in T.grid(3, 65536):
+        R[r, i] = S[r, i]
+    """
+    run(target, body, H=halves, W=widened, S=singles, R=rounded)
+    np.testing.assert_array_equal(widened, halves.astype("float32"))
+    np.testing.assert_array_equal(rounded, singles.astype("float16"))
