@@ -17,6 +17,12 @@ constexpr size_t max_statements = 64;
 
 /// The stores of a body, with its bindings written out. Empty for a body that does anything else.
 std::vector<Store> stores_of(const Stmt& body) {
+  if (const auto* branch = body.as<If>(); branch && !branch->else_body && !branch->condition.has_effect()) {
+    std::vector<Store> stores = stores_of(branch->then_body);
+    for (Store& store : stores)
+      store.value = if_then_else(branch->condition, store.value, load(store.buffer, store.indices));
+    return stores;
+  }
   std::vector<Store> stores;
   Substitution lets;
   if (items_of(body).size() > max_statements) return {};
@@ -89,6 +95,12 @@ struct Chain {
 
 /// Reads `update` as `output op a op b ...`, in any order and grouping.
 std::optional<Chain> match_chain(const Expr& update, const Expr& output, const Exprs& outputs) {
+  if (const auto* choice = update.as<Select>(); choice && equal(choice->if_false, output)) {
+    auto chain =
+        reads_output(choice->condition, outputs) ? std::nullopt : match_chain(choice->if_true, output, outputs);
+    if (chain) chain->value = if_then_else(choice->condition, chain->value, identity_of(chain->op, output.dtype()));
+    return chain;
+  }
   const auto* narrowed = update.as<Cast>();
   Expr rest = as_sum(narrowed ? narrowed->value : update);
   if (!rest.as<Binary>()) return std::nullopt;

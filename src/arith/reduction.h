@@ -17,7 +17,8 @@ struct Reduction {
   bool is_idempotent = false;  ///< Combining a value with itself changes nothing.
 };
 
-/// None unless the init and the body hold only bindings and one store for each output, and the update is associative.
+/// None unless the init and the body hold only bindings and one store for each output, perhaps under one
+/// condition, and the update is associative.
 [[nodiscard]] std::optional<Reduction> match_reduction(const ir::Block& block);
 
 /// `reducer`'s results for these operands.

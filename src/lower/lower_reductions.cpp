@@ -193,14 +193,24 @@ class ThreadReduction {
     const Reducer& reducer = reduction_.reducer;
     steps.emplace_back(
         Allreduce{reducer, values, condition ? condition : boolean(true), addresses_of(totals), thread_vars}, span_);
-    const Exprs& outputs = reduction_.outputs;
-    const auto is_local = [](const Expr& output) { return output.get<Load>().buffer->scope == Scope::local; };
-    const auto locals = static_cast<size_t>(std::count_if(outputs.begin(), outputs.end(), is_local));
-    if (locals != 0 && locals != outputs.size()) throw refusal("only some of its results are in local memory");
-    const Stmt write = equal(start, reducer.identity) ? assign(outputs, totals, span_)
-                                                      : assign_combined(outputs, reducer, start, totals, span_);
-    steps.push_back(guard(logical_and(locals == 0 ? is_first : Expr(), spatial_condition_), write, span_));
+    steps.push_back(guard(spatial_condition_, store_results(start, totals, is_first), span_));
     return sequence(std::move(steps));
+  }
+
+  /// Every thread stores a local result, and the first thread any other.
+  [[nodiscard]] Stmt store_results(const Exprs& start, const Exprs& totals, const Expr& is_first) const {
+    Stmts own, common;
+    for (size_t at = 0; at < totals.size(); ++at) {
+      const Expr& output = reduction_.outputs[at];
+      (output.get<Load>().buffer->scope == Scope::local ? own : common)
+          .push_back(assign({output}, {totals[at]}, span_));
+    }
+    if (!equal(start, reduction_.reducer.identity)) {
+      Stmts& first = own.empty() ? common : own;
+      first.insert(first.begin(), assign_combined(totals, reduction_.reducer, start, totals, span_));
+    }
+    if (!common.empty()) own.push_back(guard(is_first, sequence(std::move(common)), span_));
+    return sequence(std::move(own));
   }
 
   const ReductionNest& nest_;

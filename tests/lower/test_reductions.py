@@ -130,6 +130,29 @@ def test_a_reducer_of_its_own_for_a_running_softmax():
     assert_computes(main, [x], [x.max(keepdims=True), np.exp(x - x.max())[1::2].sum(keepdims=True)], EVERY_KIND)
 
 
+def test_updates_under_a_condition_with_results_in_two_scopes():
+    @T.prim_func
+    def main(X: T.Buffer((40,), "int32"), Sum: T.Buffer((1,), "int32"), Y: T.Buffer((41,), "int32")):
+        top = T.sblock_alloc_buffer((1,), "int32", scope="local")
+        for x in T.thread_binding(40, thread="threadIdx.x"):
+            with T.sblock("positive"):
+                vx = T.axis.reduce(40, x)
+                if X[vx] > 0:
+                    Sum[0] += X[vx]
+            with T.sblock("best"):
+                vx = T.axis.reduce(40, x)
+                with T.init():
+                    top[0] = -99
+                    Y[40] = -1
+                if X[vx] > top[0]:
+                    top[0] = X[vx]
+                    Y[40] = vx
+            Y[x] = top[0]
+
+    x = np.random.default_rng(0).permutation(40).astype("int32") - 20
+    assert_computes(main, [x], [np.int32([7 + 190]), np.int32([19] * 40 + [x.argmax()])], EVERY_KIND)
+
+
 def test_a_written_allreduce_may_store_to_a_tensor():
     @T.prim_func
     def main(X: T.Buffer((3, 48), "int32"), Y: T.Buffer((3,), "int32")):
