@@ -41,7 +41,7 @@ bool is_number(const Expr& expr) {
   return expr.kind() != ir::ExprKind::string_literal && !expr.dtype().is_handle() && !expr.dtype().is_void();
 }
 
-nb::object apply(BinaryOp op, nb::handle left, nb::handle right) {
+nb::object apply_operator(BinaryOp op, nb::handle left, nb::handle right) {
   const Span span = caller_span();
   const Expr a = try_expr(left, span);
   const Expr b = try_expr(right, span);
@@ -95,7 +95,7 @@ void bind_expr(nb::module_& module) {
       expr.def(
           name,
           [op = entry.op, swapped](nb::handle self, nb::handle other) {
-            return swapped ? apply(op, other, self) : apply(op, self, other);
+            return swapped ? apply_operator(op, other, self) : apply_operator(op, self, other);
           },
           nb::arg().none());
     };
@@ -129,8 +129,8 @@ void bind_expr(nb::module_& module) {
              const DType to = wanted.is_vector() ? wanted : wanted.with_lanes(self.dtype().lanes);
              return to_python(ir::cast(to, self, caller_span()));
            })
-      .def("equal",
-           [](nb::handle self, nb::handle other) { return apply(BinaryOp::eq, self, to_python(to_expr(other))); })
+      .def("equal", [](nb::handle self,
+                       nb::handle other) { return apply_operator(BinaryOp::eq, self, to_python(to_expr(other))); })
       .def("same_as", is_same_node<Expr>, nb::arg().none());
 
   nb::class_<ir::Var, Expr>(module, "Var", "A variable. Two of one name are two variables.")

@@ -76,7 +76,7 @@ Operation make_operation(const nb::kwargs& fields) {
   return Operation(std::move(definition));
 }
 
-nb::object fields_of(const Operation& op) {
+nb::object operation_fields(const Operation& op) {
   nb::dict fields;
   fields["name"] = to_str(op->name);
   fields["tag"] = to_str(op->tag);
@@ -158,7 +158,7 @@ nb::object apply_primitive(StageGraph& graph, const Operation& op, std::string_v
 void bind_te(nb::module_& module) {
   nb::class_<Operation>(module, "_Operation")
       .def_static("make", make_operation)
-      .def("fields", fields_of)
+      .def("fields", operation_fields)
       .def("kind", [](const Operation& self) { return static_cast<int>(self->kind); })
       .def("inputs", inputs_of)
       .def("address", [](const Operation& self) { return reinterpret_cast<intptr_t>(self.node()); })
