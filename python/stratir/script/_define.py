@@ -51,7 +51,7 @@ def module_attrs(attrs: dict[str, object], allow_overwrite: bool = False) -> Non
 
 def _frames_around(target: FunctionType) -> list[FrameType]:
     """The running functions and classes in whose text `target` stands, from the inside out."""
-    frames = []
+    frames: list[FrameType] = []
     inner = target.__code__.co_qualname
     frame = sys._getframe(1).f_back
     while frame is not None:
