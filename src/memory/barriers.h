@@ -13,7 +13,7 @@ struct Site {
   int64_t offset = 0;
   int64_t bytes = INT64_MAX;
 };
-/// For each storage of an outline. An empty one lets nothing overlap.
+/// A site for each storage of an outline, or none at all where nothing overlaps.
 using Sites = std::vector<Site>;
 
 /// Two uses that a barrier must keep in order.

@@ -92,23 +92,23 @@ bool Conflicts::is_parameter(int use) const {
   return is_parameter_[storage] && outline_.storages()[storage].scope == Scope::global;
 }
 
-Conflicts::Question Conflicts::question_about(int first, int second, int64_t shift) {
+Conflicts::Question Conflicts::question_about(int first, int second, int64_t shift, bool with_guards) {
   shift += constant_offset(outline_.uses()[second]) - constant_offset(outline_.uses()[first]);
-  return {patterns_.number_of(first), patterns_.number_of(second), shift, {}, false};
+  return {patterns_.number_of(first, with_guards), patterns_.number_of(second, with_guards), shift, {}, false};
 }
 
 bool Conflicts::may_ever_conflict(int first, int second, int64_t shift) {
   const Outline::Use &a = outline_.uses()[first], &b = outline_.uses()[second];
   if (!a.may_write() && !b.may_write()) return false;
   if (a.mode == Mode::atomic && b.mode == Mode::atomic && a.storage == b.storage) return false;
-  Question question = question_about(first, second, shift);
-  if (question.first > question.second) question = question_about(second, first, -shift);
+  Question question = question_about(first, second, shift, false);
+  if (question.first > question.second) question = question_about(second, first, -shift, false);
   return !are_plainly_apart(patterns_[question.first], patterns_[question.second], question.shift) && recall(question);
 }
 
 bool Conflicts::may_conflict(int first, int second, int64_t shift, Timing timing) {
   const Outline::Use &a = outline_.uses()[first], &b = outline_.uses()[second];
-  Question question = question_about(first, second, shift);
+  Question question = question_about(first, second, shift, true);
   question.needs_proof = is_parameter(first);
   const Pattern &x = patterns_[question.first], &y = patterns_[question.second];
   timing.last_trips &= x.depths;
@@ -116,7 +116,8 @@ bool Conflicts::may_conflict(int first, int second, int64_t shift, Timing timing
   const uint64_t fixed = depth_bit(timing.same_trips + (timing.trip == Timing::Trip::any ? 0 : 1)) - 1;
   const bool depends_on_time = (((x.depths | y.depths) & fixed) | timing.last_trips | timing.first_trips) != 0;
   if (depends_on_time) question.timing = timing;
-  if ((depends_on_time || question.needs_proof) && !recall(question)) return false;
+  if ((depends_on_time || question.needs_proof || a.guard != none || b.guard != none) && !recall(question))
+    return false;
   question.timing = timing;
   return a.mode != Mode::write || b.mode != Mode::write || may_store_different_values(first, second, question);
 }
@@ -245,7 +246,7 @@ bool Conflicts::is_private(int storage) {
     const auto is_alike = [&](int kind) {
       const Outline::Use &a = outline_.uses()[kind], &b = outline_.uses()[use];
       return a.mode == b.mode && constant_offset(a) == constant_offset(b) &&
-             patterns_.number_of(kind) == patterns_.number_of(use);
+             patterns_.number_of(kind, false) == patterns_.number_of(use, false);
     };
     if (std::none_of(kinds.begin(), kinds.end(), is_alike)) kinds.push_back(use);
     if (kinds.size() > few_kinds) return false;
@@ -259,7 +260,7 @@ bool Conflicts::is_private(int storage) {
 }
 
 bool Conflicts::is_speculative(int first, int second) {
-  const Question question = question_about(first, second, 0);
+  const Question question = question_about(first, second, 0, true);
   if (first == second && !is_provable(question)) return true;
   return is_parameter(first) &&
          !(patterns_[question.first].has_exact_guards && patterns_[question.second].has_exact_guards);

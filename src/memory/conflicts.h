@@ -24,10 +24,11 @@ class Conflicts {
   Conflicts(const ir::Function& function, const Outline& outline, const Uniformity& uniformity);
 
   /// `shift` is how many bytes the second use's storage starts after that of the first.
+  /// It holds for any times and leaves out the guards, so that many pairs share one answer.
   [[nodiscard]] bool may_ever_conflict(int first, int second, int64_t shift);
   /// For uses that may ever conflict. On a parameter, only a conflict that does not depend on data counts.
   [[nodiscard]] bool may_conflict(int first, int second, int64_t shift, Timing timing);
-  /// Whether the storage is large, and yet plainly no thread touches what another writes.
+  /// Whether the storage has many uses, and yet plainly no thread touches what another writes.
   [[nodiscard]] bool is_private(int storage);
   /// Whether the language leaves a conflict of these to the author, where no barrier can stand between them.
   [[nodiscard]] bool is_speculative(int first, int second);
@@ -45,7 +46,7 @@ class Conflicts {
     size_t operator()(const Question& question) const;
   };
 
-  Question question_about(int first, int second, int64_t shift);
+  Question question_about(int first, int second, int64_t shift, bool with_guards);
   bool recall(const Question& question);
   /// `also` may be null.
   bool solve(const Question& question, const ir::Expr& also);

@@ -65,7 +65,7 @@ Lifetime over_ragged_loops(const Outline& outline, const Uniformity& uniformity,
 }
 
 /// Buffers of symbolic size that take turns.
-struct Slot {
+struct SymbolicSlot {
   std::vector<int> storages;
   Expr bytes;
   int64_t alignment;
@@ -79,12 +79,12 @@ struct Group {
   bool is_dynamic = false;
   std::map<int, int> item_of{};  ///< For each storage of constant size. One that is made in place shares its source's.
   std::vector<Item> items{};
-  std::vector<Slot> slots{};
+  std::vector<SymbolicSlot> slots{};
 };
 
 void add_to_slot(Group& group, int storage, const Expr& bytes, const Item& item) {
-  Slot* best = nullptr;
-  for (Slot& slot : group.slots) {
+  SymbolicSlot* best = nullptr;
+  for (SymbolicSlot& slot : group.slots) {
     if (slot.busy_until < item.first && (!best || equal(slot.bytes, bytes))) best = &slot;
   }
   if (!best) return group.slots.push_back({{storage}, bytes, item.alignment, item.last});
@@ -166,9 +166,9 @@ bool join_in_place(const Outline& outline, Group& group) {
 
 /// Looks among the packings of the least bytes for the one with the fewest barriers. Each hazard between two buffers
 /// either goes away because they are kept apart, or is accepted, which raises the least number of barriers.
-class Search {
+class LayoutSearch {
  public:
-  Search(const Outline& outline, BarrierPlanner& planner, const std::vector<Group>& groups)
+  LayoutSearch(const Outline& outline, BarrierPlanner& planner, const std::vector<Group>& groups)
       : outline_(outline), planner_(planner), groups_(groups), unshared_(planner.plan({})) {
     size_t uses = 1;
     for (const Group& group : groups) {
@@ -212,7 +212,7 @@ class Search {
       for (const auto& [storage, item] : group.item_of) {
         sites[storage] = {space, candidate[number].offsets[item], group.items[item].bytes};
       }
-      for (const Slot& slot : group.slots) {
+      for (const SymbolicSlot& slot : group.slots) {
         ++space;
         for (const int storage : slot.storages) sites[storage].space = space;
       }
@@ -291,7 +291,7 @@ Arena make_arena(const Group& group, const Packing& packing) {
     alignment = std::max(alignment, group.items[item].alignment);
   }
   arith::Analyzer analyzer;
-  for (const Slot& slot : group.slots) {
+  for (const SymbolicSlot& slot : group.slots) {
     const Expr offset =
         analyzer.simplify_index(ceildiv(arena.bytes, constant(dtypes::i64, slot.alignment)) * slot.alignment);
     for (const int storage : slot.storages) arena.members.push_back({storage, offset});
@@ -305,7 +305,7 @@ Arena make_arena(const Group& group, const Packing& packing) {
 /// Gives the bytes of constant size too.
 std::pair<Layout, int64_t> lay_out(const Outline& outline, BarrierPlanner& planner, const std::vector<Group>& groups,
                                    const Target& target) {
-  Search search(outline, planner, groups);
+  LayoutSearch search(outline, planner, groups);
   Layout layout{{}, std::move(search.barriers)};
   int64_t total = 0;
   for (size_t number = 0; number < groups.size(); ++number) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "arith/analyzer.h"
 #include "ir/build.h"
@@ -169,9 +170,10 @@ class Checker {
   /// A buffer counts for each kernel that declares or uses it.
   void check_memory(const Stmt& kernel) {
     std::vector<Buffer> owned;
-    std::unordered_map<Var, Buffer> open = declared_;
+    std::unordered_set<Var> seen;
     const auto count = [&](const Buffer& buffer) {
-      if (auto found = open.extract(buffer->data)) owned.push_back(found.mapped());
+      const auto found = declared_.find(buffer->data);
+      if (found != declared_.end() && seen.insert(buffer->data).second) owned.push_back(found->second);
     };
     for_each_stmt(kernel, [&](const Stmt& stmt) {
       if (const auto* allocate = stmt.as<Allocate>()) count(allocate->buffer);

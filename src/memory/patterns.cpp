@@ -15,7 +15,7 @@ namespace {
 using namespace ir;
 
 /// Bindings that one use may look through. Beyond that they stand for unknown values.
-constexpr int max_expansions = 100;
+constexpr int max_bindings_seen = 100;
 
 /// Every expression that tells patterns apart.
 Exprs parts_of(const Pattern& pattern) {
@@ -166,7 +166,7 @@ class Patterns::Normalizer final : public Rewriter {
   Patterns& owner_;
   const Outline& outline_;
   int step_ = none;
-  int budget_ = max_expansions;
+  int budget_ = max_bindings_seen;
   std::vector<Unknown> unknowns_;
   Var lane_;
   int lanes_ = 0;
@@ -177,7 +177,7 @@ Patterns::Patterns(const Outline& outline, const Uniformity& uniformity, arith::
       uniformity_(uniformity),
       analyzer_(analyzer),
       threads_differ_(boolean(false)),
-      numbers_(outline.uses().size(), none) {
+      numbers_(2 * outline.uses().size(), none) {
   add_symbol(lane_, never_shared, false);
   for (int step = 0; step < outline.steps(); ++step) {
     const auto* loop = outline[step].stmt.as<For>();
@@ -227,7 +227,7 @@ bool Patterns::is_data(const Expr& expr) const {
 
 bool Patterns::is_argument(const Expr& expr) const { return expr.as<Variable>() && !symbols_.contains(expr.as_var()); }
 
-Pattern Patterns::trace(const Outline::Use& use) {
+Pattern Patterns::trace(const Outline::Use& use, bool with_guards) {
   Pattern pattern;
   Normalizer normalizer(*this);
   if (use.indices) {
@@ -238,7 +238,7 @@ Pattern Patterns::trace(const Outline::Use& use) {
     pattern.strides = normalizer.at(none, strides_of(buffer));
     if (!as_integer(buffer->elem_offset)) pattern.offset = normalizer.at(none, buffer->elem_offset);
   }
-  for (int at = use.guard; at != none; at = outline_.guards()[at].outer) {
+  for (int at = with_guards ? use.guard : none; at != none; at = outline_.guards()[at].outer) {
     const Outline::Guard& guard = outline_.guards()[at];
     // A vector condition speaks of the lanes of its own select, which need not be those of this access.
     if (guard.condition.dtype().is_vector() &&
@@ -296,19 +296,20 @@ void Patterns::add_bounds(Pattern& pattern) {
     pattern.bytes = flat * arith::Interval{width, width} + arith::Interval{0, width - 1};
 }
 
-int Patterns::number_of(int use) {
-  if (numbers_[use] != none) return numbers_[use];
-  Pattern pattern = trace(outline_.uses()[use]);
+int Patterns::number_of(int use, bool with_guards) {
+  int& known = numbers_[2 * use + (with_guards && outline_.uses()[use].guard != none ? 1 : 0)];
+  if (known != none) return known;
+  Pattern pattern = trace(outline_.uses()[use], with_guards);
   uint64_t hash = pattern.element_bytes;
   for (const Expr& part : parts_of(pattern)) hash = hash * 1'000'003 + part.hash();
   std::vector<int>& alike = by_hash_[hash];
   for (const int number : alike) {
-    if (same(patterns_[number], pattern)) return numbers_[use] = number;
+    if (same(patterns_[number], pattern)) return known = number;
   }
   add_bounds(pattern);
   alike.push_back(static_cast<int>(patterns_.size()));
   patterns_.push_back(std::move(pattern));
-  return numbers_[use] = alike.back();
+  return known = alike.back();
 }
 
 Expr Patterns::stored_value(int use) {

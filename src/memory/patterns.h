@@ -42,8 +42,8 @@ class Patterns {
   /// Binds the threads' symbols, and their twins, in `analyzer`.
   Patterns(const Outline& outline, const Uniformity& uniformity, arith::Analyzer& analyzer);
 
-  /// Equal for equal patterns.
-  int number_of(int use);
+  /// Equal for equal patterns. Without its guards a use touches more, and is like more others.
+  int number_of(int use, bool with_guards);
   /// The reference lasts until the next call of `number_of`.
   [[nodiscard]] const Pattern& operator[](int number) const { return patterns_[number]; }
   /// What a store writes, over the same symbols. Null if that depends on memory which the kernel changes.
@@ -71,7 +71,7 @@ class Patterns {
   /// The same variable for the same arguments.
   ir::Var numbered_symbol(int number, DType dtype, bool is_counter);
   void bind_axis(const ir::For& loop);
-  Pattern trace(const Outline::Use& use);
+  Pattern trace(const Outline::Use& use, bool with_guards);
   void add_counters(Pattern& pattern, int step, Normalizer& normalizer);
   void add_bounds(Pattern& pattern);
 
@@ -83,7 +83,7 @@ class Patterns {
   ir::Expr threads_differ_;
   std::unordered_map<ir::Var, Symbol> symbols_;
   std::unordered_map<int64_t, ir::Var> numbered_;
-  std::vector<int> numbers_;
+  std::vector<int> numbers_;  ///< Two for each use.
   std::vector<Pattern> patterns_;
   std::unordered_map<uint64_t, std::vector<int>> by_hash_;
 };

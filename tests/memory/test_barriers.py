@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from staged_kernels import arguments, kernel_of, run_both
 
 import stratir
+from staged_kernels import arguments, kernel_of, run_both
 from stratir import passes
 from stratir.script import T
 from stratir.testing import check_pass

@@ -1,9 +1,9 @@
 """The limits of a target, and TVM's constraints."""
 
 import pytest
-from staged_kernels import arguments, kernel_of, run_both
 
 import stratir
+from staged_kernels import arguments, kernel_of, run_both
 from stratir import passes
 from stratir.script import T
 

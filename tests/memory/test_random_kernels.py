@@ -4,9 +4,9 @@ import itertools
 import random
 
 import pytest
-from staged_kernels import SIZES, Structured, arguments, kernel_of, run_both, straight_line
 
 import stratir
+from staged_kernels import SIZES, Structured, arguments, kernel_of, run_both, straight_line
 from stratir import _sim, passes
 from stratir.script import from_source
 
