@@ -29,6 +29,16 @@ auto guarded(const Run& run) {
   }
 }
 
+/// As `guarded`, for a conversion whose error would show the line of the decorator.
+template <class Run>
+auto converted(const Run& run) {
+  try {
+    return guarded(run);
+  } catch (const Error& error) {
+    throw Error(error.cause());
+  }
+}
+
 Objects items_of(nb::handle iterable) {
   Objects items;
   for (const nb::handle item : iterable) {
@@ -79,10 +89,10 @@ class PythonObject final : public script::Foreign {
     });
   }
   DType dtype() const override {
-    return guarded([&] { return to_dtype(value_); });
+    return converted([&] { return to_dtype(value_); });
   }
   Value value() const override {
-    return guarded([&] { return to_value(value_); });
+    return converted([&] { return to_value(value_); });
   }
 
  private:

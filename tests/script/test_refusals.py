@@ -21,6 +21,7 @@ WRONG = [
     ('B = T.alloc_buffer((4,), "flaot32")', "unknown dtype"),
     ("B = T.alloc_buffer((4.5,))", "expected an integer"),
     ('for t in T.thread_binding(4, "thread.x"): pass', "threadIdx.x"),
+    ('T.func_attr({"key", "value"})', "type 'set'"),
     ("A[0, 1] = 0", "1 dimension, and is given 2 indices"),
     ("A[0.5] = 0", "must be an integer"),
     ("A[0] = A", "'A' is a buffer"),
