@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import timeit
 
 import harness
 
@@ -74,9 +75,8 @@ class Server:
         self._tvm.ir.assert_structural_equal(self._apply()["main"], other)
 
     def measure(self):
-        start = time.process_time()
-        self._apply()
-        return time.process_time() - start
+        """Processor time, since a busy machine would interrupt the slower side more often."""
+        return min(timeit.repeat(self._apply, timer=time.process_time, number=1, repeat=5))
 
 
 def main():

@@ -162,6 +162,13 @@ Expr boolean(bool value, Span span) { return Expr(IntLiteral{dtypes::boolean, va
 Expr constant(DType dtype, int64_t value, Span span) {
   if (!is_number(dtype)) throw Error(span, cat("there is no number of the type ", dtype));
   if (dtype.is_float()) return float_constant(dtype, static_cast<double>(value), std::move(span));
+  // Index arithmetic makes the same few numbers all the time.
+  static const Exprs small = [] {
+    Exprs numbers;
+    while (numbers.size() <= 256) numbers.emplace_back(IntLiteral{dtypes::i32, std::ssize(numbers)});
+    return numbers;
+  }();
+  if (dtype == dtypes::i32 && !span && value >= 0 && value < std::ssize(small)) return small[value];
   return broadcast(Expr(IntLiteral{dtype.scalar(), wrap_to(dtype, value)}, std::move(span)), dtype.lanes);
 }
 

@@ -20,6 +20,7 @@ class PathRewriter final : public Rewriter {
 
  private:
   Expr visit(const Expr& expr) override { return expr; }
+  Buffer declare(const Buffer& buffer, bool /*owns_data*/) override { return buffer; }
 
   Stmt visit(const Stmt& stmt) override {
     if (path_.empty()) return stmt;

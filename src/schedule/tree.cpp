@@ -68,6 +68,7 @@ void append_text(std::string& out, const Site& site) {
 }
 
 bool has_block(const Stmt& stmt) {
+  if (stmt.as<Block>() || stmt.as<Store>()) return stmt.as<Block>();
   return any_stmt(stmt, [](const Stmt& part) { return part.kind() == StmtKind::block; });
 }
 
@@ -76,17 +77,15 @@ Tree::Tree(Function function) : function_(std::move(function)) {
 }
 
 const Site* Tree::find(const Place& place) const {
-  if (place.loop) {
-    const auto found = definitions_.find(place.loop);
-    return found == definitions_.end() ? nullptr : found->second;
-  }
-  const auto found = blocks_.find(place.block);
-  return found == blocks_.end() ? nullptr : found->second;
+  const auto found = std::find_if(sites_.begin(), sites_.end(), [&](const Site& site) { return site.place == place; });
+  return found == sites_.end() ? nullptr : &*found;
 }
 
 bool Tree::defines_within(const Var& var, const Site& top) const {
-  const auto found = definitions_.find(var);
-  return found != definitions_.end() && found->second != &top && top.holds(*found->second);
+  for (size_t i = top.order; i < top.end; ++i) {
+    if (sites_[i].stmt.as<Let>() && sites_[i].stmt.get<Let>().var.same_as(var)) return true;
+  }
+  return false;
 }
 
 Site& Tree::add_site(const Stmt& stmt, Place place, const Position& at) {
@@ -97,10 +96,11 @@ Site& Tree::add_site(const Stmt& stmt, Place place, const Position& at) {
 }
 
 void Tree::add(const Stmt& stmt, const Position& at) {
-  if (!has_block(stmt)) return add_plain(stmt, at);
+  const bool fills_a_loop = at.parent && at.parent->loop() && at.parent->loop()->body.same_as(stmt);
+  if (!fills_a_loop && !has_block(stmt)) return add_plain(stmt, at);
   if (const auto* block = stmt.as<Block>()) {
     Site& site = add_site(stmt, Place::of(stmt), at);
-    blocks_[site.place.block] = &site;
+
     if (at.parent) complete_regions(site);
     if (has_block(block->body)) add_body(block->body, site);
     return;
@@ -114,7 +114,7 @@ void Tree::add(const Stmt& stmt, const Position& at) {
     add_header(loop->min);
     add_header(loop->extent);
     Site& site = add_site(stmt, Place::of(stmt), at);
-    definitions_[loop->var] = &site;
+
     return add_body(loop->body, site);
   }
   for_each_child(stmt, add_header, [&](const Stmt& child) { add(child, inner); });
@@ -130,7 +130,7 @@ void Tree::add_plain(const Stmt& stmt, const Position& at) {
   if (is_nothing(stmt)) return;
   Site& site = add_site(stmt, {}, at);
   site.inferred = infer({.name = "", .body = stmt});
-  if (const auto* let = stmt.as<Let>()) definitions_[let->var] = &site;
+
   has_loose_definitions_ = has_loose_definitions_ || stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
 }
 

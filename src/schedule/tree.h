@@ -2,7 +2,6 @@
 #include <deque>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "arith/access_regions.h"
@@ -71,7 +70,7 @@ class Tree {
   [[nodiscard]] const ir::Function& function() const { return function_; }
   [[nodiscard]] const std::deque<Site>& sites() const { return sites_; }
   [[nodiscard]] const Site* find(const Place& place) const;
-  /// Whether a loop or a binding within `top` defines `var`.
+  /// Whether a binding between the blocks within `top` defines `var`.
   [[nodiscard]] bool defines_within(const ir::Var& var, const Site& top) const;
   /// Whether statements between the blocks define names, which a block could be moved away from.
   [[nodiscard]] bool has_loose_definitions() const { return has_loose_definitions_; }
@@ -94,8 +93,6 @@ class Tree {
 
   ir::Function function_;
   std::deque<Site> sites_;
-  std::unordered_map<int, const Site*> blocks_;
-  std::unordered_map<ir::Var, const Site*> definitions_;
   bool has_loose_definitions_ = false;
 };
 

@@ -69,10 +69,13 @@ Iterators iterators_of(const Block& block, AxisKind kind) {
 }
 
 bool uses_any(const Expr& expr, const Iterators& iterators) {
-  return any_expr(expr, [&](const Expr& part) {
-    return part.as<Variable>() &&
-           std::any_of(iterators.begin(), iterators.end(), [&](const Iterator& one) { return one.var.same_as(part); });
-  });
+  if (const auto* node = expr.as<Binary>()) return uses_any(node->a, iterators) || uses_any(node->b, iterators);
+  if (!expr || expr.as<IntLiteral>()) return false;
+  bool found =
+      std::any_of(iterators.begin(), iterators.end(), [&](const Iterator& one) { return one.var.same_as(expr); });
+  if (!expr.as<Variable>())
+    for_each_child(expr, [&](const Expr& child) { found = found || uses_any(child, iterators); });
+  return found;
 }
 
 Substitution at_start(const Iterators& iterators) {
@@ -156,6 +159,8 @@ Expr Facts::unless_proven_lt(const Expr& a, const Expr& b) {
 }
 
 Expr Facts::unless_proven_within(const Expr& index, const Range& range) {
+  const auto first = as_integer(range.min), count = as_integer(range.extent);
+  if (first == 0 && count && bounds(index).within(0, *count - 1)) return {};
   return logical_and(unless_proven_le(range.min, index), unless_proven_lt(index, range.min + range.extent));
 }
 

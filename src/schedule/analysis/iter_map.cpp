@@ -37,15 +37,22 @@ Expr IterMap::to_expr(const Sum& sum) const {
 
 /// A source is made after those that it is written with, so going backwards meets all uses of each before it.
 bool IterMap::check_digits() {
-  std::vector<std::vector<const Digit*>> uses(sources_.size());
+  std::vector<const Digit*> pending, uses;
   std::vector<bool> all_known(sources_.size(), true);
   known_.assign(sources_.size(), false);
   for (const Sum& sum : sums_) {
-    for (const Digit& digit : sum.digits) uses[digit.source].push_back(&digit);
+    for (const Digit& digit : sum.digits) pending.push_back(&digit);
   }
   for (size_t i = sources_.size(); i-- > 0;) {
     const Source& source = sources_[i];
-    if (uses[i].empty()) {
+    uses.clear();
+    std::copy_if(pending.begin(), pending.end(), std::back_inserter(uses),
+                 [&](const Digit* digit) { return digit->source == i; });
+    if (uses.size() == 1 && source.var && is_whole(*uses[0])) {
+      known_[i] = all_known[i] || is_integer(source.extent, 1);
+      continue;
+    }
+    if (uses.empty()) {
       known_[i] = is_integer(source.extent, 1);
       const auto narrows_it = [&](const Source& later) {
         return !later.bounded.empty() && later.digits[0].source == source.digits[0].source;
@@ -56,9 +63,9 @@ bool IterMap::check_digits() {
       }
       continue;
     }
-    if (!check_source(i, uses[i], all_known[i])) return false;
+    if (!check_source(i, uses, all_known[i])) return false;
     for (const Digit& digit : source.digits) {
-      uses[digit.source].push_back(&digit);
+      pending.push_back(&digit);
       if ((!known_[i] || source.overlaps) && !is_integer(digit.extent, 1)) all_known[digit.source] = false;
     }
   }

@@ -11,6 +11,7 @@ class IterMap::Detector {
  public:
   Detector(IterMap& map, const Iterators& iterators, bool keep_units)
       : facts_(*map.facts_), sources_(map.sources_), iterators_(iterators), keep_units_(keep_units) {
+    sources_.reserve(iterators.size() * 2);
     for (const auto& [var, range] : iterators) sources_.push_back({var, {}, range.min, range.extent});
   }
 
@@ -40,7 +41,7 @@ class IterMap::Detector {
 
   std::optional<Sum> read(const Expr& expr) {
     if (!varies(expr)) return Sum{{}, expr};
-    for (size_t i = 0; i < iterators_.size(); ++i) {
+    for (size_t i = 0; i < iterators_.size() && expr.as<Variable>(); ++i) {
       if (!iterators_[i].var.same_as(expr)) continue;
       if (!keep_units_ && is_integer(sources_[i].extent, 1)) return Sum{{}, sources_[i].start};
       return Sum{{whole(i, one(expr))}, sources_[i].start};
@@ -57,8 +58,8 @@ class IterMap::Detector {
       case BinaryOp::sub:
         return read_sum(*node);
       case BinaryOp::mul:
-        if (varies(node->a) && varies(node->b)) return std::nullopt;
-        return varies(node->a) ? scaled(read(node->a), node->b) : scaled(read(node->b), node->a);
+        if (!varies(node->b)) return scaled(read(node->a), node->b);
+        return varies(node->a) ? std::nullopt : scaled(read(node->b), node->a);
       case BinaryOp::floor_div:
       case BinaryOp::floor_mod:
         return read_division(*node);
@@ -70,7 +71,7 @@ class IterMap::Detector {
   static std::optional<Sum> scaled(std::optional<Sum> sum, const Expr& factor) {
     if (!sum) return sum;
     for (Digit& digit : sum->digits) digit.scale = digit.scale * factor;
-    sum->base = sum->base * factor;
+    if (!is_integer(sum->base, 0)) sum->base = sum->base * factor;
     if (is_integer(factor, 0)) sum->digits.clear();
     return sum;
   }
@@ -78,7 +79,7 @@ class IterMap::Detector {
   std::optional<Sum> read_sum(const Binary& node) {
     std::optional<Sum> a = read(node.a), b = read(node.b);
     if (!a || !b) return std::nullopt;
-    a->base = binary(node.op, a->base, b->base);
+    if (!is_integer(b->base, 0)) a->base = binary(node.op, a->base, b->base);
     for (Digit& digit : b->digits) {
       if (node.op == BinaryOp::sub) digit.scale = negate(digit.scale);
       const auto twin =
@@ -207,7 +208,9 @@ class IterMap::Detector {
   /// The same sum with one digit.
   std::optional<Sum> fuse(Sum sum) {
     join_neighbours(sum.digits);
-    if (sum.digits.empty()) return sum;
+    const bool has_bounds =
+        std::any_of(sources_.begin(), sources_.end(), [](const Source& one) { return !one.bounded.empty(); });
+    if (sum.digits.empty() || (sum.digits.size() == 1 && !has_bounds)) return sum;
     const Expr unit = least_significant(sum.digits)->scale;
     std::vector<Digit> fused;
     Expr reach = one(unit);

@@ -21,6 +21,30 @@ Range between(const Expr& first, const Expr& last, Facts& facts) {
   return {begin, facts.tidy(last + 1 - begin)};
 }
 
+/// The usual index: terms that do not vary, and small multiples of iterators that run from zero to a constant.
+struct PlainSum {
+  const Iterators& iterators;
+  Expr fixed;
+  int64_t reach = 0;
+
+  bool add(const Expr& expr, int64_t scale) {
+    if (!uses_any(expr, iterators)) {
+      fixed = fixed ? fixed + expr * scale : expr * scale;
+      return true;
+    }
+    if (const auto* node = expr.as<Binary>()) {
+      if (node->op == BinaryOp::add) return add(node->a, scale) && add(node->b, scale);
+      const int64_t factor = node->op == BinaryOp::mul ? as_integer(node->b).value_or(0) : 0;
+      return factor > 0 && factor <= INT32_MAX / scale && add(node->a, scale * factor);
+    }
+    for (const auto& [var, range] : iterators) {
+      const int64_t extent = var.same_as(expr) && is_integer(range.min, 0) ? as_integer(range.extent).value_or(0) : 0;
+      if (extent > 0 && extent <= INT32_MAX) return (reach += (extent - 1) * scale) < INT32_MAX;
+    }
+    return false;
+  }
+};
+
 std::optional<Box> dense_box(const Box& touched, const Iterators& loops, const Expr& predicate, Facts& facts) {
   const auto map = IterMap::detect(first_corner(touched), loops, predicate, facts);
   if (!map || !map->is_exact()) return std::nullopt;
@@ -102,6 +126,10 @@ Range hull(const Range& a, const Range& b, Facts& facts) {
 
 Range relax(const Range& range, const Iterators& iterators, Facts& facts) {
   if (!uses_any(range.min, iterators) && !uses_any(range.extent, iterators)) return facts.tidy(range);
+  if (PlainSum sum{iterators, {}}; as_integer(range.extent) && sum.add(range.min, 1)) {
+    return {sum.fixed ? facts.tidy(sum.fixed) : constant(range.min.dtype(), 0),
+            cast(range.min.dtype(), range.extent) + sum.reach};
+  }
   const auto varies = [&](const Var& var) { return uses_any(var, iterators); };
   arith::Extremes ends = facts.relax(range.min, varies);
   if (!is_integer(range.extent, 1)) ends.max = facts.relax(range.min + range.extent - 1, varies).max;
@@ -109,6 +137,9 @@ Range relax(const Range& range, const Iterators& iterators, Facts& facts) {
 }
 
 Range clip(const Range& range, const Range& bounds, Facts& facts) {
+  const bool is_shorter = as_integer(range.extent).value_or(INT64_MAX) < as_integer(bounds.extent).value_or(0);
+  if (is_shorter && !as_integer(range.min)) return range;
+  if (facts.same(range, bounds)) return bounds;
   const Expr end = range.min + range.extent, limit = bounds.min + bounds.extent;
   const bool starts_before = facts.at_most(range.min, bounds.min), ends_after = facts.at_most(limit, end);
   if (starts_before && ends_after) return bounds;
@@ -135,8 +166,7 @@ Iterators Trip::varying(const Site& leaf, Scope scope) const {
 bool is_opaque_within(const Expr& expr, const Tree& tree, const Site& top) {
   if (expr.reads_memory()) return true;
   return tree.has_loose_definitions() && any_expr(expr, [&](const Expr& part) {
-           return part.as<Variable>() && tree.defines_within(part.as_var(), top) &&
-                  !tree.find({0, part.as_var()})->loop();
+           return part.as<Variable>() && tree.defines_within(part.as_var(), top);
          });
 }
 
@@ -178,7 +208,15 @@ std::optional<Trip::Exact> Trip::exactly(const Site& leaf, const Box& touched, c
     if (is_unknown(loop.range)) return std::nullopt;
     (std::any_of(touched.begin(), touched.end(), uses_it) ? loops : repeats).push_back(loop);
   }
-  const Exprs parts = conjuncts(substitute(predicate_of(leaf), at_start(repeats)));
+  Expr predicate = predicate_of(leaf);
+  if (uses_any(predicate, repeats)) {
+    const Expr at_first = substitute(predicate, at_start(repeats));
+    const Facts::Scope inside(facts);
+    facts.bind(iterators_of(leaf.loops(&top)));
+    if (facts.may_hold({predicate, logical_not(at_first)})) return std::nullopt;
+    predicate = at_first;
+  }
+  const Exprs parts = conjuncts(predicate);
   if (std::any_of(parts.begin(), parts.end(), [&](const Expr& part) { return has_unknowns(part); }))
     return std::nullopt;
 
@@ -208,7 +246,7 @@ std::optional<Trip::Exact> Trip::exactly(const Site& leaf, const Box& touched, c
     }
     box = dense_box(simple, loops, shaping, facts);
   }
-  return box ? std::optional(Exact{std::move(*box), outer}) : std::nullopt;
+  return box ? std::optional(Exact{std::move(*box), outer ? facts.simplify(outer) : outer}) : std::nullopt;
 }
 
 }  // namespace stratir::schedule

@@ -36,7 +36,9 @@ class Cache {
         region_(std::move(region)) {
     const Box whole = box_of(source);
     for (size_t axis = 0; axis < whole.size(); ++axis) region_.box[axis] = clip(region_.box[axis], whole[axis], facts_);
-    is_shrunk_ = parent.block() != nullptr;
+    const Iterators outer = iterators_of(parent.loops(&program.tree().sites().front()));
+    const auto moves = [&](const Range& range) { return uses_any(range.min, outer) || uses_any(range.extent, outer); };
+    is_shrunk_ = parent.block() && std::none_of(region_.box.begin(), region_.box.end(), moves);
     for (const Site* user : users) {
       if (!user->block()) refuse(*user, cat(*user, " touches '", source->name, "' outside a block"));
       if (!uses_pointer(user->stmt, source)) continue;
@@ -59,13 +61,14 @@ class Cache {
                 {}};
     const Exprs cached = vars_of(stage.axes);
     Exprs original = cached;
-    const Facts::Scope scope(facts_);
-    facts_.bind(stage.loops);
     for (size_t axis = 0; axis < cached.size(); ++axis) {
       const Expr index = region_.box[axis].min + stage.loops[axis].var;
       stage.values.push_back(is_shrunk_ ? stage.loops[axis].var : index);
       if (is_shrunk_) original[axis] = region_.box[axis].min + cached[axis];
 
+      if (is_integer(region_.box[axis].min, 0) && equal(region_.box[axis].extent, source_->shape[axis])) continue;
+      const Facts::Scope scope(facts_);
+      facts_.bind(stage.loops[axis].var, stage.loops[axis].range);
       stage.predicate = conjoin(stage.predicate, facts_.unless_proven_within(index, from_zero(source_->shape[axis])));
     }
     stage.body = fills_cache ? store(buffer_, cached, load(source_, original, span), span)

@@ -16,7 +16,9 @@ class DomainSolver {
 
   void add(const Box& touched, const Box& wanted) {
     Box found(axes_.size());
-    if (!solve_by_inverse(touched, wanted, found)) {
+    is_exact_ = copy_plain_axes(touched, wanted, found) && !has_added_;
+    has_added_ = true;
+    if (!is_exact_ && !solve_by_inverse(touched, wanted, found)) {
       for (size_t axis = 0; axis < touched.size(); ++axis) {
         const Range& range = wanted[axis];
         solve(touched[axis].min, range.min - (touched[axis].extent - 1), range.min + range.extent - 1, found);
@@ -30,7 +32,23 @@ class DomainSolver {
 
   [[nodiscard]] Range domain(size_t axis) const { return domain_[axis].min ? domain_[axis] : axes_[axis].range; }
 
+  /// Whether the block touches nothing but what was wanted.
+  [[nodiscard]] bool is_exact() const { return is_exact_; }
+
  private:
+  /// The usual case, in which each index is an axis of its own.
+  bool copy_plain_axes(const Box& touched, const Box& wanted, Box& found) const {
+    size_t copied = 0;
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      for (size_t axis = 0; axis < touched.size() && !found[i].min; ++axis) {
+        if (!axes_[i].var.same_as(touched[axis].min) || !is_integer(touched[axis].extent, 1)) continue;
+        found[i] = wanted[axis];
+        ++copied;
+      }
+    }
+    return copied == touched.size();
+  }
+
   bool solve_by_inverse(const Box& touched, const Box& wanted, Box& found) {
     const auto is_plain = [](const Range& range) { return range.min.as<Variable>() || range.min.as<IntLiteral>(); };
     if (!is_point(touched) || std::all_of(touched.begin(), touched.end(), is_plain)) return false;
@@ -76,6 +94,8 @@ class DomainSolver {
   Iterators axes_;
   Facts& facts_;
   Box domain_;
+  bool has_added_ = false;
+  bool is_exact_ = false;
 };
 
 /// Takes a block out of its loops, and gives it new ones within another.
@@ -104,8 +124,9 @@ class Move {
         for (const Region& read : consumer->reads()) {
           if (read.buffer->data != write.buffer->data) continue;
           const Box box = read.buffer == write.buffer ? trip.upper_bound(*consumer, read) : box_of(write.buffer);
+          for (size_t axis = 0; wanted && axis < box.size(); ++axis)
+            (*wanted)[axis] = hull((*wanted)[axis], box[axis], facts_);
           if (!wanted) wanted = box;
-          for (size_t axis = 0; axis < box.size(); ++axis) (*wanted)[axis] = hull((*wanted)[axis], box[axis], facts_);
         }
       }
       if (wanted) solver_.add(write.ranges, *wanted);
@@ -135,6 +156,8 @@ class Move {
     keep_instances();
   }
 
+  [[nodiscard]] bool is_exact() const { return solver_.is_exact(); }
+
   void finish(bool keep_unit_loops, int64_t index) {
     const size_t slot = choose_slot(index);
     Block block = *block_.block();
@@ -150,7 +173,7 @@ class Move {
         value = value + loops.back().var;
       }
       block.axes[i].value = cast(block.axes[i].var.dtype(), value);
-      if (!facts_.same(range, bounds_[i]))
+      if (!equal(range.min, bounds_[i].min) || !equal(range.extent, bounds_[i].extent))
         block.predicate = conjoin(block.predicate, facts_.unless_proven_within(value, bounds_[i]));
     }
     Substitution values;
@@ -206,6 +229,7 @@ class Move {
     }
     for (size_t i = 0; i < bounds_.size(); ++i) {
       const Range &runs = instances->box[i], domain = bounds_[i];
+      if (facts_.same(runs, domain)) continue;
       const Expr begin = facts_.tidy(max(runs.min, domain.min));
       const Expr end = runs.min + runs.extent, limit = domain.min + domain.extent;
       bounds_[i] = {begin, facts_.tidy((facts_.at_most(limit, end) ? limit : min(end, limit)) - begin)};
@@ -283,6 +307,7 @@ void reverse_compute_at(Program& program, const Site& block, const Site& loop, b
   Move move(program, block, loop);
   move.follow_producers();
   move.finish(keep_unit_loops, index);
+  if (move.is_exact() && !has_axis(*block.block(), AxisKind::reduce)) return;
   Program after = program;
   after.commit();
   const Tree& tree = after.tree();

@@ -119,7 +119,7 @@ Expr consumer_condition(const Tree& tree, const Site& consumer, const Site& prod
     const IterMap::Sum& sum = inverse.map().sums()[i];
     const bool is_onto = inverse.map().is_exact() && !sum.digits.empty() && is_integer(sum.digits[0].scale, 1) &&
                          is_integer(sum.base, 0) && facts.prove(lt(point[i], sum.digits[0].extent));
-    if (!is_onto) require(facts.unless_proven(eq(substitute(loaded[i], values), point[i])));
+    if (!is_onto) require(facts.unless_proven(eq(facts.tidy(substitute(loaded[i], values)), facts.tidy(point[i]))));
   }
   return condition;
 }

@@ -158,16 +158,21 @@ void require_parallel_axes(const Site& loop, const Site& block, bool across_thre
   }
 }
 
-/// Trips that run at once may store one value twice, but may not add to one place.
-void require_separate_sums(const Site& loop, const Site& block, Facts& facts) {
-  require_affine(block, facts);
-  if (map_bindings(*block.block(), iterators_of(block.loops()), facts)->determines(loop.loop()->var)) return;
-  if (runs_in_one_trip(block, loop, facts)) return;
-  for (const Region& write : block.writes()) {
-    if (write.buffer->scope == Scope::global && !is_private(loop, write.buffer)) {
-      refuse(block, cat("several of its trips run the reduction of ", block, " for one element of '",
-                        write.buffer->name, "'"));
-    }
+/// Trips that run at once may not repeat the work of a block, unless each has its own copy of the result.
+/// The threads of one block may store one value twice, which is how they fetch together.
+void require_separate_results(const Tree& tree, const Site& loop, const Site& block, bool is_in_step) {
+  const bool adds = is_accumulation(block);
+  const auto is_common = [&](const Region& write) {
+    return write.buffer->scope == Scope::global && !is_private(loop, write.buffer);
+  };
+  if (!adds && (is_in_step || block.block()->axes.empty())) return;
+  const auto common = std::find_if(block.writes().begin(), block.writes().end(), is_common);
+  if (common == block.writes().end()) return;
+  Facts facts(tree, loop.scope());
+  const auto map = map_bindings(*block.block(), iterators_of(block.loops()), facts);
+  if (adds && (!map || !map->is_dense())) require_affine(block, facts);
+  if (map && !map->determines(loop.loop()->var)) {
+    refuse(block, cat("several of its trips run ", block, " for one element of '", common->buffer->name, "'"));
   }
 }
 
@@ -254,10 +259,9 @@ void set_loop_kind(Program& program, const Site& loop, LoopKind kind, ThreadAxis
       const Site& site = program.tree().sites()[i];
       if (site.block()) require_parallel_axes(loop, site, across_threads);
     }
+    const bool is_in_step = kind == LoopKind::vectorized || (kind == LoopKind::thread && !is_block_axis(axis));
     for (const Site* leaf : loop.leaves()) {
-      if (!is_accumulation(*leaf)) continue;
-      Facts facts(program.tree(), loop.scope());
-      require_separate_sums(loop, *leaf, facts);
+      if (leaf->block()) require_separate_results(program.tree(), loop, *leaf, is_in_step);
     }
     const Var& var = loop.loop()->var;
     const auto conflict =

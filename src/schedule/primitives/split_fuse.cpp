@@ -130,7 +130,7 @@ Places split(Program& program, const Site& loop, Exprs factors, bool keep_units,
   require_plain_loop(loop);
   const For& old = *loop.loop();
   const std::optional<size_t> unknown = check_factors(loop, factors);
-  Facts facts(program.tree(), *loop.parent);
+  Facts facts(program.tree(), as_integer(old.extent) ? loop.scope() : *loop.parent);
   const Expr given = checked_product(loop, factors, old.var.dtype());
   if (unknown) {
     factors[*unknown] = tiles_of(old.extent, given, facts);
@@ -176,7 +176,9 @@ Place fuse(Program& program, const Sites& loops, bool keep_units) {
     if (old[i].var.dtype().bits > dtype.bits) dtype = old[i].var.dtype();
   }
   for (const Iterator& loop : old) extents.push_back(cast(dtype, loop.range.extent));
-  Facts facts(program.tree(), *loops[0]->parent);
+  const bool is_constant =
+      std::all_of(extents.begin(), extents.end(), [](const Expr& extent) { return as_integer(extent); });
+  Facts facts(program.tree(), is_constant ? loops[0]->scope() : *loops[0]->parent);
   // Two negative extents, which run no trips, must not make a positive one.
   size_t negatives = 0;
   for (Expr& extent : extents) {
@@ -213,6 +215,15 @@ Places loop_partition(Program& program, const Site& loop, Exprs factors, bool ke
   (unknown ? factors[*unknown] : factors.emplace_back()) = constant(old.var.dtype(), rest);
 
   const Sites leaves = loop.leaves();
+  for (const Site* leaf : leaves) {
+    for (const Site* inner : leaf->loops(&loop)) {
+      if (inner->loop()->loop_kind == LoopKind::serial || inner->loop()->loop_kind == LoopKind::unrolled ||
+          inner->leaves().size() == 1)
+        continue;
+      refuse(*inner, cat("the trips of ", *inner, " run at once, and its copies would share their temporaries"),
+             "partition first");
+    }
+  }
   const Site& first = **std::find_if(leaves.begin(), leaves.end(), [](const Site* leaf) { return leaf->block(); });
   Iterators parts;
   Stmts items;
