@@ -1,5 +1,6 @@
 # `make demo` and `make test` install what they need: system packages through apt, and Python packages into .venv.
 VENV ?= .venv
+PEER ?= .venv-peer
 BUILD ?= build
 JOBS ?= $(shell nproc)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -9,7 +10,7 @@ TEST_PACKAGES := libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvul
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test fuzz-parser build build-tests lint format clean
+.PHONY: demo test bench fuzz-parser build build-tests lint format clean
 
 demo: build
 	python examples/demo.py
@@ -49,6 +50,18 @@ lint: build-tests $(VENV)/has-lint
 format: $(VENV)/has-lint
 	ruff format .
 	clang-format -i $(CPP_FILES)
+
+# CASES names more programs to time: files or folders of cases, as bench/harness.py describes them.
+bench: build-tests $(PEER)/has-peer
+	for script in latency cpu_kernels shared_memory $(if $(CASES),opencl_kernels); do \
+	  python bench/$$script.py --peer $(PEER)/bin/python $(CASES) || exit; done
+	python bench/schedule.py --peer $(PEER)/bin/python
+	python bench/simulator.py
+
+$(PEER)/has-peer: requirements/peer.txt
+	tools/make-environment $(PEER)
+	$(PEER)/bin/pip install -q -r $<
+	touch $@
 
 clean:
 	rm -rf $(BUILD) python/stratir/_core.*.so
