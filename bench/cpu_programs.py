@@ -33,9 +33,8 @@ def tiled_matmul(size, rows=4, columns=64, inner="T.unroll", source="float32", t
                         for ji in T.vectorized({columns}):
                             with T.sblock("update"):
                                 {where}
-                                tile[{place}] += (
-                                    T.Cast("{total}", A[io * {rows} + ii, k]) * T.Cast("{total}", B[k, jo * {columns} + ji])
-                                )
+                                tile[{place}] += (T.Cast("{total}", A[io * {rows} + ii, k])
+                                                  * T.Cast("{total}", B[k, jo * {columns} + ji]))
                 for ii in {inner}({rows}):
                     for ji in T.vectorized({columns}):
                         with T.sblock("store"):

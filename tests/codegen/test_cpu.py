@@ -1,7 +1,11 @@
 """Parallel loops, temporaries, large tensors, and plain loops that become vector code."""
 
 import mmap
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -108,7 +112,8 @@ def random_loop(rng, row):
             f"{cell} = {rng.choice(['T.min', 'T.Add', 'T.bitwise_xor'])}({cell}, {value()})",
             f"if X[2, i] > 0:\n        {place} = {value()}\n    else:\n        Y[{row}, i] += 1",
             f"for k in range(3):\n        {place} += X[k, i + k] * {value(1)}",
-            f"total = X[1, i]\n    for k in range(3):\n        if X[k, i] < 0:\n            total += {value(1)}\n    {place} = total",
+            f"total = X[1, i]\n    for k in range(3):\n        if X[k, i] < 0:\n            total += {value(1)}\n"
+            f"    {place} = total",
         ]
     )
     return f"for i in range({rng.choice([0, 0, 2])}, {rng.choice([7, 16, 37, 83, 'n', 'n'])}):\n    {body}\n"
@@ -127,3 +132,24 @@ def test_random_plain_loops_equal_the_simulator(seed, target):
         _sim.run(program, x, expected, n)
         for loop, got_row, expected_row in zip(loops, got, expected, strict=True):
             np.testing.assert_array_equal(got_row, expected_row, loop)
+
+
+def test_minimum_and_maximum_pass_nan_at_every_width():
+    a, b = np.resize([1, np.nan, -2, 4], 31), np.resize([0, 3, np.nan, 5, -7], 31)
+    singles, doubles = np.stack([a, b, a, a]).astype("float32"), np.stack([a, b, a, a])
+    body = "".join(
+        f"{name}[{row}, 0:31] = T.{kind}({name}[0, 0:31], {name}[1, 0:31])\n"
+        for name in "SD"
+        for row, kind in [(2, "min"), (3, "max")]
+    )
+    run("cpu", body, S=singles, D=doubles)
+    for got in (singles, doubles):
+        np.testing.assert_array_equal(got[2:], [np.minimum(a, b), np.maximum(a, b)])
+
+
+def test_clang_compiles_what_gcc_does():
+    chosen = "every_width or predicates or short_strides or atomics or nested or float16_converts or (casts and int64)"
+    command = [sys.executable, "-m", "pytest", "-q", str(Path(__file__).parent), "-k"]
+    command.append(f"({chosen}) and not (cuda or vulkan or webgpu or opencl)")
+    result = subprocess.run(command, env=os.environ | {"STRATIR_CC": "clang"}, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout

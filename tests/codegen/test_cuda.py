@@ -25,7 +25,8 @@ def test_a_small_kernel_reads_as_if_written_by_hand():
     """
     x = np.zeros((8, 64), "float32")
     assert re.sub(r"// tile.*", "// tile...", source_of({"X": x, "Y": x}, body)) == (
-        'extern "C" __global__ void __launch_bounds__(64) main_kernel(const float* __restrict__ X, float* __restrict__ Y) {\n'
+        'extern "C" __global__ void __launch_bounds__(64) '
+        "main_kernel(const float* __restrict__ X, float* __restrict__ Y) {\n"
         "  const int row = blockIdx.x;\n"
         "  const int t = threadIdx.x;\n"
         "  __shared__ float tile[64];\n"

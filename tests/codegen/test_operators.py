@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import stratir
 from emitted import CPU_TARGETS, FLOATS, GPU_TARGETS, INTEGERS, assert_same, evaluate, has_type, keeps_nan, numpy_type
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -138,7 +139,8 @@ def test_math_functions(target, dtype):
         "T.pow(a, b)": np.power(x, y),
         "T.atan2(a, b)": np.arctan2(x, y),
         "T.hypot(a, b)": np.hypot(x, y),
-        "T.fmod(a, b)": np.fmod(x, y),
+        # Shaders compute it from the rounded quotient.
+        "T.fmod(a, b)": (np.fmod(x, y), keeps_nan(target) | (np.abs(x / y - np.rint(x / y)) > 1e-4)),
         "T.fma(a, b, b)": (x * y + y, ~(np.abs(x) + np.abs(y) > 100)),
         "T.ldexp(a, 3)": x * 8,
     }
@@ -148,7 +150,11 @@ def test_math_functions(target, dtype):
             text: entry if isinstance(entry, tuple) else (entry, np.isfinite(entry)) for text, entry in table.items()
         }
         tolerance = max(tolerance, 1e-3)
-    check(target, dtype, table, tolerance, a=a, b=b)
+    if (target, dtype) == ("vulkan", "float64"):
+        with pytest.raises(stratir.Error, match="vulkan has no exp of float64"):
+            check(target, dtype, table, tolerance, a=a, b=b)
+    else:
+        check(target, dtype, table, tolerance, a=a, b=b)
 
 
 @cases(["bool", *INTEGERS, *FLOATS], narrower_cpus=["float16"])

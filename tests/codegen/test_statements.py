@@ -63,7 +63,8 @@ def test_a_failed_assertion_gives_its_message_and_line(target):
 
 @every_target
 def test_reserved_and_foreign_names_are_made_legal(target):
-    names = "int template kernel min expf f32x16 threadIdx linux NAN M_PI _Bool __shared__ sr sr_max 变量 größe x_1 x__1 let"
+    names = "int template kernel min expf f32x16 threadIdx linux NAN M_PI let "
+    names += "_Bool __shared__ sr sr_max 变量 größe x_1 x__1"
     lines = "".join(f"\n        {name}: T.let = T.max(double[i], {at})" for at, name in enumerate(names.split()))
     x, y = np.arange(32, dtype="float32"), np.zeros(32, "float32")
     run(

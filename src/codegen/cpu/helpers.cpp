@@ -126,11 +126,16 @@ std::string CpuHelpers::extreme(ir::BinaryOp op, DType dtype) {
   };
   const std::string builtin = cat("__builtin_ia32_", symbol_of(op), dtype.bits == 32 ? "ps" : "pd");
   std::vector<Special> specials;
-  if (dtype.bytes() == 16) specials.push_back({"defined(__SSE2__)", passing_nan(builtin + "(b, a)")});
-  if (dtype.bytes() == 32) specials.push_back({"defined(__AVX__)", passing_nan(builtin + "256(b, a)")});
-  if (dtype.bytes() == 64) {
-    specials.push_back(
-        {"defined(__AVX512F__) && !defined(__clang__)", passing_nan(builtin + "512_mask(b, a, a, -1, 4)")});
+  if (fills_register(dtype)) {
+    const bool is_widest = dtype.bytes() == 64;
+    const std::string width = dtype.bytes() == 16 ? "" : cat(dtype.bytes() * 8);
+    const std::string is_number = cat("__builtin_ia32_cmp", dtype.bits == 32 ? "ps" : "pd", dtype.bytes() * 8,
+                                      "_mask(b, b, 7, -1", is_widest ? ", 4)" : ")");
+    specials.push_back({cat(avx512, " && !defined(__clang__)"),
+                        cat("return ", builtin, width, "_mask(b, a, b, ", is_number, is_widest ? ", 4);" : ");")});
+    if (!is_widest)
+      specials.push_back(
+          {width.empty() ? "defined(__SSE2__)" : "defined(__AVX__)", passing_nan(builtin + width + "(b, a)")});
   }
   return define(name, dtype, parameters, passing_nan(plain), specials);
 }

@@ -15,7 +15,7 @@ constexpr int64_t max_tile_elements = 512;
 /// In instructions, roughly. It lets a tile that fills the registers be unrolled whole.
 constexpr int64_t max_tile_cost = 160;
 /// Other loops gain no more than their own counting, and each copy costs time to compile.
-constexpr int64_t max_plain_cost = 32;
+constexpr int64_t max_plain_cost = 48;
 constexpr int64_t cost_of_a_function = 25;
 
 /// Whether the loop's variable picks the place of a store to a small array.
@@ -39,6 +39,8 @@ class ShortLoopMarker final : public Rewriter {
   Expr visit_index(const Expr& index) override { return index; }
 
   Expr visit(const Expr& expr) override {
+    // What is computed from counters alone mostly folds once they are constants.
+    if (!expr.reads_memory() && !expr.dtype().is_float() && !expr.dtype().is_vector()) return expr;
     if (const auto* read = expr.as<Load>(); read && expr.dtype().is_vector() && !contiguous_base(read->indices[0])) {
       cost_ += has_short_stride(read->indices[0]) ? 4 * registers(expr.dtype()) : 2 * expr.dtype().lanes;
     }

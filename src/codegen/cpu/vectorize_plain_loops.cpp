@@ -2,6 +2,7 @@
 
 #include "arith/lane_hazards.h"
 #include "arith/scoped_rewriter.h"
+#include "arith/simplify.h"
 #include "arith/widen.h"
 #include "codegen/cpu/loop_plan.h"
 #include "codegen/cpu/optimize.h"
@@ -79,6 +80,7 @@ class LoopVectorizer {
       const Stmt together = loop(lane, integer(lanes), body);
       body = arith::widen(together.get<For>(), analyzer_);
       if (!body || !pays(body) || !arith::lanes_are_independent(together.get<For>(), analyzer_)) return false;
+      body = arith::simplify(body, analyzer_);
     }
     items_.push_back(is_loop ? loop(step, count, body, kind) : body);
     return true;

@@ -99,6 +99,8 @@ class MathExpander final : public Binder {
         return x - unary(Intrinsic::trunc, quotient(x, args[1])) * args[1];
       case Intrinsic::ldexp:
         return x * unary(Intrinsic::exp2, cast(x.dtype(), args[1]));
+      case Intrinsic::atan2:
+        return atan2(x, args[1]);
       case Intrinsic::hypot:
         return hypot(x, args[1]);
       case Intrinsic::nextafter:
@@ -138,6 +140,17 @@ class MathExpander final : public Binder {
     Expr series = like(x, 0);
     for (int n = 8; n > 0; --n) series = x * (like(x, 1.0 / n) - series);
     return select(lt(unary(Intrinsic::abs, x), like(x, 0.125)), series, unary(Intrinsic::log, like(x, 1) + x));
+  }
+
+  /// The angle in the first octant, mirrored into place.
+  Expr atan2(const Expr& y, const Expr& x) {
+    const Expr rise = share(unary(Intrinsic::abs, y), "rise");
+    const Expr run = share(unary(Intrinsic::abs, x), "run");
+    const Expr slope = select(eq(rise, 0), rise, quotient(min(rise, run), max(rise, run)));
+    const Expr octant = share(unary(Intrinsic::atan, slope), "angle");
+    const Expr quadrant = share(select(gt(rise, run), like(x, std::numbers::pi / 2) - octant, octant), "angle");
+    const Expr points_left = ne(bit_and(bits_of(x), sign_bit(x.dtype())), 0);
+    return call(Intrinsic::copysign, {select(points_left, like(x, std::numbers::pi) - quadrant, quadrant), y});
   }
 
   /// Scaled by the longer side, so that no square overflows.

@@ -40,7 +40,8 @@ bool has_call(const Call& function, const Target& /*target*/) {
     case Intrinsic::pow:
     case Intrinsic::popcount:
       return operand.bits == 32;
-    case Intrinsic::tanh:  // Drivers divide two exponentials, which gives NaN for a large operand.
+    case Intrinsic::atan2:  // It is undefined at the origin.
+    case Intrinsic::tanh:   // Drivers divide two exponentials, which gives NaN for a large operand.
       return false;
     default:
       if (info_of(function.intrinsic).group == IntrinsicInfo::Group::atomic) {
