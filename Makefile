@@ -10,7 +10,7 @@ TEST_PACKAGES := libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvul
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test bench fuzz-parser build build-tests lint format clean
+.PHONY: demo test bench fuzz fuzz-parser build build-tests lint format clean
 
 demo: build
 	python examples/demo.py
@@ -29,6 +29,12 @@ build-tests: build $(VENV)/has-test
 	tools/install-packages $(TEST_PACKAGES)
 	cmake -B $(BUILD) -DSTRATIR_TESTS=ON >/dev/null
 	cmake --build $(BUILD) -j $(JOBS)
+
+# Random programs and schedules on every target. SEED picks another run.
+PROGRAMS ?= 20000
+SEED ?= 0
+fuzz: build-tests
+	python tests/fuzz/run.py --programs $(PROGRAMS) --seed $(SEED)
 
 # Under libFuzzer, ASan and UBSan. An input that fails is left in $(BUILD)/fuzz.
 SECONDS_OF_FUZZING ?= 1200

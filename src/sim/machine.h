@@ -125,8 +125,10 @@ class Machine {
   void put(const Transfer& transfer, int64_t at, uint32_t lane, Word value, Taint taint);
   /// Whether an element is one cell, and no unspecified value lies in the memory.
   [[nodiscard]] static bool is_plain(const Transfer& transfer);
+  /// Whether, where all lanes read one element, any race that they have is one of the first lane's or the last's.
+  [[nodiscard]] bool ends_stand_for_all(const Transfer& transfer, Word offset) const;
   /// These give how many of the active lanes they did.
-  template <class Bits>
+  template <class Bits, bool is_watched>
   size_t load_plainly(const Transfer& transfer, const Lanes& active);
   template <class Bits>
   size_t store_plainly(const Transfer& transfer, const Lanes& active);

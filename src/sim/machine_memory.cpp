@@ -113,8 +113,11 @@ void Machine::locate(const Instruction& instruction, const Lanes& active) {
   const uint32_t first = active.front();
   const size_t count = instruction.out.varying ? active.back() + 1 - first : 1;
   Word* const out = &values(instruction.out)[first];
-  const View<Word> base = values(access.base);
-  for (size_t i = 0; i < count; ++i) out[i] = base[first + i];
+  if (access.base.varying) {
+    std::copy_n(&values(access.base)[first], count, out);
+  } else {
+    std::fill_n(out, count, values(access.base)[0]);
+  }
   tainted_[instruction.out.index] = 0;
   require(access.base, instruction.site, active);
 
@@ -125,21 +128,21 @@ void Machine::locate(const Instruction& instruction, const Lanes& active) {
     const View<Word> indices = values(index);
     const View<Word> extents = values(extent);
     const View<Word> strides = values(stride);
-    const auto add = [&](auto index_of, auto extent_of, auto stride_of) {
+    if (index.varying && !extent.varying && !stride.varying && std::has_single_bit(strides[0])) {
+      // The usual case, in a form that vectorises.
+      const Word* const places = &indices[first];
+      const Word last_place = extents[0] - 1;
+      const int shift = std::countr_zero(strides[0]);
       for (size_t i = 0; i < count; ++i) {
-        const Word at = index_of(i);
-        suspicion |= at | (extent_of(i) - 1 - at);
-        out[i] += at * stride_of(i);
+        suspicion |= places[i] | (last_place - places[i]);
+        out[i] += places[i] << shift;
       }
-    };
-    const auto by_lane = [first](View<Word> view) { return [view, first](size_t i) { return view[first + i]; }; };
-    const auto fixed = [](Word word) { return [word](size_t) { return word; }; };
-    if (extent.varying || stride.varying) {
-      add(by_lane(indices), by_lane(extents), by_lane(strides));
-    } else if (index.varying) {
-      add([data = &indices[first]](size_t i) { return data[i]; }, fixed(extents[0]), fixed(strides[0]));
-    } else {
-      add(fixed(indices[0]), fixed(extents[0]), fixed(strides[0]));
+      continue;
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const Word place = indices[first + i];
+      suspicion |= place | (extents[first + i] - 1 - place);
+      out[i] += place * strides[first + i];
     }
   }
   const int64_t last = places_[access.storage].bytes - access.dtype.bytes();

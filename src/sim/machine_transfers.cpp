@@ -136,47 +136,49 @@ bool Machine::is_plain(const Transfer& transfer) {
   return transfer.bytes == 1 << transfer.memory.cell_shift && !transfer.memory.has_taints;
 }
 
+bool Machine::ends_stand_for_all(const Transfer& transfer, Word offset) const {
+  if (!transfer.memory.is_watched || !is_plain(transfer) || offset == nowhere) return false;
+  const Stamp written = transfer.memory.shadow.written((transfer.place.origin + offset) >> transfer.memory.cell_shift);
+  return lane_count_ == geometry_.threads() && (written & stamps::several) == 0;
+}
+
 // The two loops below are where the time goes. They work on copies, which no store can alias, and stop at the first
 // lane that needs a second look.
-template <class Bits>
-size_t Machine::load_plainly(const Transfer& transfer, const Lanes& active) {
+template <class Bits, bool is_watched>
+[[gnu::noinline]] size_t Machine::load_plainly(const Transfer& transfer, const Lanes& active) {
   const Place place = transfer.place;
-  const Order order = transfer.order;
+  Order order = transfer.order;
+  order.warp_barriers = nullptr;
   const Stamp stamp = transfer.stamp;
   const Wrap wrap(transfer.access.dtype);
   const View<Word> offsets = values(transfer.instruction.a);
   Word* const out = values(transfer.instruction.out).data;
   const char* const data = transfer.memory.data;
-  const bool is_watched = transfer.memory.is_watched;
-  const bool has_history = is_watched || place.fresh_since != 0;
   const Shadow::Cells cells = transfer.memory.shadow.cells_to_read(is_watched);
   const uint32_t* const threads = thread_of_;
-  const bool has_tenants = transfer.tenant != 0;
-  int known_site = -1;
-  size_t done = 0;
-  for (const uint32_t lane : active) {
-    if (offsets[lane] == nowhere) break;
+  // Lanes mostly read what one statement wrote, so one comparison covers all but the thread.
+  Stamp known = ~Stamp{0};
+  for (const uint32_t& lane : active) {
+    const size_t done = &lane - active.data();
+    if (offsets[lane] == nowhere) return done;
     const size_t at = place.start(lane) + offsets[lane];
-    if (has_history) {
+    if (is_watched || place.fresh_since != 0) {
       const Stamp written = cells.writes[at / sizeof(Bits)];
-      if (written < place.fresh_since) break;
-      if (has_tenants && stamps::site(written) != known_site) {
-        known_site = stamps::site(written);
-        if (program_.sites[known_site].tenant != transfer.tenant) break;
+      if (written / stamps::max_threads != known) [[unlikely]] {
+        if (written < place.fresh_since || (written & stamps::several) != 0) return done;
+        if (transfer.tenant != 0 && program_.sites[stamps::site(written)].tenant != transfer.tenant) return done;
+        if (is_watched && order.unordered(written, threads[lane])) return done;
+        if (!is_watched || written < order.barrier) known = written / stamps::max_threads;
       }
-      if (is_watched) {
-        if ((written & stamps::several) != 0 || order.unordered(written, threads[lane])) break;
-        cells.reads[at / sizeof(Bits)].add(stamp | threads[lane], order);
-      }
+      if (is_watched) cells.reads[at / sizeof(Bits)].add(stamp | threads[lane], order);
     }
     out[lane] = wrap(bits_at<Bits>(data + at));
-    ++done;
   }
-  return done;
+  return active.size();
 }
 
 template <class Bits>
-size_t Machine::store_plainly(const Transfer& transfer, const Lanes& active) {
+[[gnu::noinline]] size_t Machine::store_plainly(const Transfer& transfer, const Lanes& active) {
   const Place place = transfer.place;
   const Stamp stamp = transfer.stamp;
   const View<Word> offsets = values(transfer.instruction.a);
@@ -204,10 +206,17 @@ void Machine::load(const Instruction& instruction, const Lanes& active) {
   const bool has_history = transfer.place.fresh_since != 0 || memory.has_taints;
   tainted_[instruction.out.index] = 0;
   size_t done = 0;
-  if (is_plain(transfer) && instruction.out.varying && !is_bool) {
-    done = with_bits_type(transfer.bytes, [&](auto bits) { return load_plainly<decltype(bits)>(transfer, active); });
+  if (is_plain(transfer) && instruction.out.varying && !is_bool && !transfer.order.warp_barriers) {
+    done = with_bits_type(transfer.bytes, [&](auto bits) {
+      using Bits = decltype(bits);
+      return memory.is_watched ? load_plainly<Bits, true>(transfer, active)
+                               : load_plainly<Bits, false>(transfer, active);
+    });
   }
-  for (const uint32_t lane : std::span(active).subspan(done)) {
+  std::span<const uint32_t> rest = std::span(active).subspan(done);
+  const uint32_t ends[] = {active.front(), active.back()};
+  if (!instruction.out.varying && ends_stand_for_all(transfer, offsets[0])) rest = ends;
+  for (const uint32_t lane : rest) {
     if (offsets[lane] == nowhere) {
       out[lane] = 0;
       continue;

@@ -118,7 +118,7 @@ Operation unsigned_operation(BinaryOp op) {
 }
 
 template <class T>
-Operation float_arithmetic(BinaryOp op) {
+Operation float_operation(BinaryOp op) {
   switch (op) {
     case BinaryOp::add:
       return lanewise<T>([](T a, T b) { return a + b; });
@@ -129,7 +129,7 @@ Operation float_arithmetic(BinaryOp op) {
     case BinaryOp::div:
       return lanewise<T>([](T a, T b) { return a / b; });
     default:
-      return nullptr;
+      return ordering<T>(op);
   }
 }
 
@@ -213,14 +213,13 @@ Operation integer_operation(BinaryOp op, bool is_signed) {
   }
 }
 
-Operation float32_operation(BinaryOp op) { return float_arithmetic<float>(op); }
+Operation float32_operation(BinaryOp op) { return float_operation<float>(op); }
 
 Operation float64_operation(BinaryOp op) {
   if (op == BinaryOp::mod) return find_math("fmod")->operation;
   if (op == BinaryOp::floor_div) return lanewise<double>([](double a, double b) { return std::floor(a / b); });
   if (op == BinaryOp::floor_mod) return lanewise<double>([](double a, double b) { return a - std::floor(a / b) * b; });
-  const Operation arithmetic = float_arithmetic<double>(op);
-  return arithmetic ? arithmetic : ordering<double>(op);
+  return float_operation<double>(op);
 }
 
 Operation to_float64(DType dtype) {

@@ -26,7 +26,7 @@ using Operation = void (*)(const Operands&);
 
 /// For integers and bools.
 [[nodiscard]] Operation integer_operation(ir::BinaryOp op, bool is_signed);
-/// Null for all but + - * /. The rest goes through float64, and so do the 16-bit types.
+/// Null for all but + - * /, min, max and comparisons. The rest goes through float64, and so do the 16-bit types.
 [[nodiscard]] Operation float32_operation(ir::BinaryOp op);
 /// Null for what floats do not have.
 [[nodiscard]] Operation float64_operation(ir::BinaryOp op);

@@ -8,18 +8,20 @@ on the stand-in driver. Program i of a run is the first program of the run whose
 
 import argparse
 import collections
+import contextlib
 import os
 import pickle
 import re
 import signal
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
 import numpy as np
 
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import standin
 import stratir
@@ -166,10 +168,8 @@ def explain(family, seed, target, verdict, budget):
 
     def draw():
         choices = Choices(seed)
-        try:
+        with contextlib.suppress(stratir.Error):
             FAMILIES[family](choices)
-        except stratir.Error:
-            pass
         return choices.made
 
     made = shrink(isolated(draw), still_fails, budget)
@@ -198,6 +198,7 @@ def run_batch(seeds, families, targets, counts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--programs", type=int, default=100)
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--targets", default=",".join(TARGETS))
     parser.add_argument("--families", default=",".join(FAMILIES))
@@ -208,10 +209,12 @@ def main():
         os.environ.update(standin.variables())
 
     counts, kinds = collections.defaultdict(collections.Counter), collections.Counter()
-    end = options.seed + options.programs
+    end, deadline = options.seed + options.programs, time.monotonic() + options.seconds
     with tempfile.TemporaryDirectory() as cache:
         os.environ["STRATIR_CACHE_DIR"] = cache
         for first in range(options.seed, end, BATCH):
+            if time.monotonic() > deadline:
+                break
             for family, seed, target, verdict in run_batch(
                 range(first, min(first + BATCH, end)), families, targets, counts
             ):

@@ -172,7 +172,13 @@ def test_an_unspecified_value_is_a_finding_only_where_it_counts(kind, value, wor
 
 
 def test_an_unwritten_register_may_be_shuffled_to_lanes_that_ignore_it():
-    body = "if t % 32 < 4:\n    L[0] = t\nL[1] = T.tvm_warp_shuffle(-1, L[0], t + 1, 32, 32)\nif t < {}:\n    Y[b, t] = L[1]"
+    body = """
+        if t % 32 < 4:
+            L[0] = t
+        L[1] = T.tvm_warp_shuffle(-1, L[0], t + 1, 32, 32)
+        if t < {}:
+            Y[b, t] = L[1]
+    """
     assert not findings(kernel(body.format(3)))
     assert only(kernel(body.format(4))).threads == ((4, 0, 0),)
 
