@@ -28,10 +28,11 @@ class Chain:
     def add(self, name, shape, value, text, *, over=None, init=None):
         self.shapes[name], self.values[name] = shape, value
         extents, names = ([*shape, over], "ijk") if over else (shape, "ij")
+        axes = ", ".join("v" + one for one in names)
         self.lines += [
             f"for {', '.join(names)} in T.grid({', '.join(map(str, extents))}):",
             f'    with T.sblock("{name}"):',
-            f'        {", ".join("v" + one for one in names)} = T.axis.remap("{"SSR"[: len(names)]}", [{", ".join(names)}])',
+            f'        {axes} = T.axis.remap("{"SSR"[: len(names)]}", [{", ".join(names)}])',
             *(["        with T.init():", f"            {name}[vi, vj] = {init}"] if over else []),
             f"        {name}[vi, vj] = {text}",
         ]

@@ -361,7 +361,7 @@ class Schedule:
         return self._blocks("decompose_reduction", block, loop)[0]
 
     def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
-        """Give each trip of a reduce loop a partial result, along `factor_axis` of a new buffer, and give their block."""
+        """Keep a partial result for each trip of a reduce loop, along `factor_axis`, and give their block."""
         return self._blocks("rfactor", loop, factor_axis)[0]
 
     # Storage and layouts

@@ -1,7 +1,8 @@
 """Each case in scripts/ names a program of programs.txt, applies some primitives, and then has one of three endings.
 
-A script is what TVM 0.27 gives for the same calls, without the regions that parsing infers. "refused:" gives the reason.
-"same results" marks a case in which TVM fails, or gives another form. Every result is also run in the simulator.
+A script is what TVM 0.27 gives for the same calls, without the regions that parsing infers.
+"refused:" gives the reason. "same results" marks a case in which TVM fails, or gives another form.
+Every result is also run in the simulator.
 """
 
 import functools

@@ -171,6 +171,24 @@ def test_loops_that_carry_values_keep_their_order():
     np.testing.assert_array_equal(result, expected)
 
 
+def test_no_term_comes_before_the_init_after_a_fused_loop_is_reordered():
+    sch = Schedule(dense)
+    outer, inner = sch.split(sch.fuse(*sch.get_loops("C")), [None, 2])
+    with pytest.raises(ScheduleError, match="before its init has run"):
+        sch.reorder(inner, outer)
+
+
+def test_a_block_does_not_leave_a_producer_behind_that_parallel_trips_repeat():
+    sch = Schedule(dense)
+    staged = sch.cache_read("C", 1, "global")
+    i = sch.get_loops("C")[0]
+    sch.compute_at(staged, i)
+    sch.parallel(i)
+    with pytest.raises(ScheduleError, match="block 'W_global' would stay in loop 'i'"):
+        sch.compute_at("C", sch.get_loops("D")[0])
+    check_dense(sch)
+
+
 def test_loops_are_not_merged_past_what_they_need():
     sch = Schedule(dense)
     with pytest.raises(ScheduleError, match="would change their order"):

@@ -285,6 +285,16 @@ Stmt normalize_bindings(const Tree& tree, const Site& site, const Stmt& stmt, bo
   return BindingNormalizer(tree, site, keep_units).rewrite(stmt);
 }
 
+bool runs_over(const Block& block, AxisKind kind, const Site& loop) {
+  return std::any_of(block.axes.begin(), block.axes.end(), [&](const BlockAxis& axis) {
+    return axis.axis_kind == kind && uses(axis.value, loop.loop()->var);
+  });
+}
+
+bool runs_at_once(const Site& loop) {
+  return loop.loop()->loop_kind != LoopKind::serial && loop.loop()->loop_kind != LoopKind::unrolled;
+}
+
 void require_no_jumps(const Site& loop) {
   if (leaves_early(loop.loop()->body, false)) refuse(loop, cat(loop, " holds a break, a continue or a return"));
 }

@@ -57,6 +57,10 @@ void read_own_results(ir::Block& block);
 
 /// Rewrites the bindings of the blocks in `stmt`, which will stand where `site` does, in their normal form.
 [[nodiscard]] ir::Stmt normalize_bindings(const Tree& tree, const Site& site, const ir::Stmt& stmt, bool keep_units);
+/// Whether an axis of that kind is bound with the loop's variable.
+[[nodiscard]] bool runs_over(const ir::Block& block, ir::AxisKind kind, const Site& loop);
+/// Whether the loop is parallel, vectorized or bound.
+[[nodiscard]] bool runs_at_once(const Site& loop);
 /// Refuses a loop that is annotated, is a thread loop, starts above zero, or can be left early.
 void require_plain_loop(const Site& loop);
 void require_no_jumps(const Site& loop);

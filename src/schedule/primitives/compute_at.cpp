@@ -109,6 +109,7 @@ class Move {
     require_pipeline(program, block.scope());
     require_complete_or_reduction(block);
     require_self_contained(block);
+    require_no_shared_leftovers();
     for (const BlockAxis& axis : block.block()->axes) bounds_.push_back(axis.domain);
   }
 
@@ -117,6 +118,7 @@ class Move {
     if (is_output(block_))
       refuse(block_, cat(block_, " writes a result of ", block_.scope()), "use reverse_compute_at");
     const Sites consumers = require_within(consumers_of(block_), "reads its result");
+    if (consumers.empty() && !producers_of(block_).empty()) refuse(block_, cat("nothing reads the result of ", block_));
     const Trip trip{program_.tree(), loop_, facts_, true};
     for (const Region& write : block_.writes()) {
       std::optional<Box> wanted;
@@ -189,6 +191,21 @@ class Move {
       if (!loop_.holds(*other)) refuse(*other, cat(*other, " ", relation, ", and is not inside ", loop_));
     }
     return others;
+  }
+
+  /// What stays behind in a loop whose trips run at once no longer has a buffer for each trip.
+  void require_no_shared_leftovers() const {
+    for (const Site* left : block_.loops()) {
+      if (left->holds(loop_) || !runs_at_once(*left)) continue;
+      for (const Site* producer : producers_of(block_)) {
+        if (!left->holds(*producer) || !producer->block()) continue;
+        Facts facts(program_.tree(), block_.scope());
+        const auto map = map_bindings(*producer->block(), iterators_of(producer->loops()), facts);
+        if (map && map->determines(left->loop()->var)) continue;
+        refuse(*producer,
+               cat(*producer, " would stay in ", *left, ", whose trips run at once and may compute the same element"));
+      }
+    }
   }
 
   bool has_real_predicate() const {
@@ -284,8 +301,7 @@ void require_single_pass(const Tree& tree, const Site& block, const Site& loop) 
   }
   for (const Site* outer : block.loops()) {
     const For& header = *outer->loop();
-    const bool is_serial = header.loop_kind == LoopKind::serial || header.loop_kind == LoopKind::unrolled;
-    if (is_serial || (header.loop_kind == LoopKind::thread && is_thread_axis(header.axis))) continue;
+    if (!runs_at_once(*outer) || (header.loop_kind == LoopKind::thread && is_thread_axis(header.axis))) continue;
     for (const BlockAxis& axis : block.block()->axes) {
       if (axis.axis_kind == AxisKind::reduce && uses(axis.value, header.var)) {
         refuse(*outer, cat("the reduce axis '", axis.var->name, "' of ", block, " would run over ", *outer,

@@ -39,12 +39,6 @@ Exprs trip_of(const Sites& loops, const Substitution& values = {}) {
   return substitute(vars_of(iterators_of(loops)), values);
 }
 
-bool uses_for_reduction(const Block& block, const Iterators& loops) {
-  return std::any_of(block.axes.begin(), block.axes.end(), [&](const BlockAxis& axis) {
-    return axis.axis_kind == AxisKind::reduce && uses_any(axis.value, loops);
-  });
-}
-
 /// The loops from the outermost to the innermost of `loops`, each of which must hold only the next.
 Sites find_chain(const Sites& loops) {
   const auto by_order = [](const Site* a, const Site* b) { return a->order < b->order; };
@@ -81,12 +75,31 @@ void require_free_order(const Site& block, const Sites& chain, Facts& facts) {
     require_affine(block, facts);
     map = map_bindings(*block.block(), iterators_of(block.loops()), facts);
   }
-  if (!uses_for_reduction(*block.block(), iterators_of(chain))) return;
+  const auto reduces = [&](const Site* loop) { return runs_over(*block.block(), AxisKind::reduce, *loop); };
+  if (std::none_of(chain.begin(), chain.end(), reduces)) return;
   for (const Site* loop : chain) {
     if (!map->determines(loop->loop()->var) && !runs_in_one_trip(block, *loop, facts)) {
       refuse(*loop, cat(*loop, " repeats parts of the reduction of ", block, ", which would then be counted twice"));
     }
   }
+}
+
+/// Where one loop serves spatial and reduce axes, the first trip need not be the start of each reduction.
+void require_init_first(const Tree& tree, const Site& block, const Sites& chain, const Sites& ordered) {
+  const Block& fields = *block.block();
+  const auto is_mixed = [&](const Site* loop) {
+    return runs_over(fields, AxisKind::reduce, *loop) && runs_over(fields, AxisKind::spatial, *loop);
+  };
+  if (!fields.init || std::none_of(chain.begin(), chain.end(), is_mixed)) return;
+  const auto conflict = find_conflict(tree, *chain[0]->parent, block, block, [&](const Substitution& second) {
+    Expr overtakes = comes_before(trip_of(ordered, second), trip_of(ordered));
+    for (const BlockAxis& axis : fields.axes) {
+      if (axis.axis_kind == AxisKind::reduce) overtakes = logical_and(overtakes, eq(axis.value, axis.domain.min));
+    }
+    return overtakes;
+  });
+  if (conflict)
+    refuse(block, cat(block, " could add a term to '", conflict->buffer->name, "' before its init has run"));
 }
 
 /// The loops from just below `top` down to `loop`.
@@ -199,7 +212,9 @@ void reorder(Program& program, const Sites& loops) {
   }
   Facts facts(program.tree(), *top.parent);
   for (const Site* leaf : top.leaves()) {
-    if (leaf->block()) require_free_order(*leaf, chain, facts);
+    if (!leaf->block()) continue;
+    require_free_order(*leaf, chain, facts);
+    require_init_first(program.tree(), *leaf, chain, ordered);
   }
   const auto conflict = find_carried_conflict(program, top, [&](const Substitution& second) {
     const auto swaps = [&](const Substitution& a, const Substitution& b) {

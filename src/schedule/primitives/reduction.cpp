@@ -11,12 +11,6 @@ namespace {
 
 using namespace ir;
 
-bool runs_over(const Block& block, AxisKind kind, const Site& loop) {
-  return std::any_of(block.axes.begin(), block.axes.end(), [&](const BlockAxis& axis) {
-    return axis.axis_kind == kind && uses(axis.value, loop.loop()->var);
-  });
-}
-
 /// The init runs where the reduce axes are at their start. Refuses a block for which that is not just once for each
 /// result, in the first trip of the loops that reduce.
 void require_one_start(const Site& block, const Sites& loops, Facts& facts) {

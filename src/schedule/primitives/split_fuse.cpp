@@ -217,9 +217,7 @@ Places loop_partition(Program& program, const Site& loop, Exprs factors, bool ke
   const Sites leaves = loop.leaves();
   for (const Site* leaf : leaves) {
     for (const Site* inner : leaf->loops(&loop)) {
-      if (inner->loop()->loop_kind == LoopKind::serial || inner->loop()->loop_kind == LoopKind::unrolled ||
-          inner->leaves().size() == 1)
-        continue;
+      if (!runs_at_once(*inner) || inner->leaves().size() == 1) continue;
       refuse(*inner, cat("the trips of ", *inner, " run at once, and its copies would share their temporaries"),
              "partition first");
     }
