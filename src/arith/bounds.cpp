@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "arith/algebra.h"
+#include "arith/operator_bounds.h"
 #include "support/numbers.h"
 
 namespace stratir::arith {
@@ -34,7 +35,18 @@ Interval bitwise_bounds(BinaryOp op, Interval a, Interval b) {
                  (uint64_t{1} << std::bit_width(static_cast<uint64_t>(std::max({a.max, b.max, int64_t{0}})))) - 1)};
 }
 
-/// Of the exact result, before any wrapping.
+/// The type of a size sets it no bound, since arithmetic on it is exact.
+bool is_size(const Atom& atom) { return !atom.known.is_data && is_index_type(atom.expr.dtype()); }
+
+/// A sum takes only every so many values, so a bound between two of them can move up.
+int64_t round_up_to_value(int64_t bound, const Sum& sum) {
+  const int64_t step = sum.content();
+  if (step <= 1 || std::abs(bound) > INT64_MAX / 4) return bound;
+  return bound + floor_mod(sum.constant - bound, step);
+}
+
+}  // namespace
+
 Interval binary_bounds(BinaryOp op, Interval a, Interval b, int bits) {
   const bool shifts_within = b.min <= b.max && b.within(0, std::min(bits, 63) - 1);
   const Interval power = shifts_within ? Interval{int64_t{1} << b.min, int64_t{1} << b.max} : Interval{};
@@ -67,18 +79,6 @@ Interval binary_bounds(BinaryOp op, Interval a, Interval b, int bits) {
       return {};
   }
 }
-
-/// The type of a size sets it no bound, since arithmetic on it is exact.
-bool is_size(const Atom& atom) { return !atom.known.is_data && is_index_type(atom.expr.dtype()); }
-
-/// A sum takes only every so many values, so a bound between two of them can move up.
-int64_t round_up_to_value(int64_t bound, const Sum& sum) {
-  const int64_t step = sum.content();
-  if (step <= 1 || std::abs(bound) > INT64_MAX / 4) return bound;
-  return bound + floor_mod(sum.constant - bound, step);
-}
-
-}  // namespace
 
 Interval Algebra::opaque_bounds(const Atom& atom) {
   const DType dtype = atom.expr.dtype();

@@ -1,8 +1,8 @@
 #include "codegen/legalize/value_ranges.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "arith/operator_bounds.h"
 #include "ir/build.h"
 #include "ir/visit.h"
 #include "support/numbers.h"
@@ -36,48 +36,20 @@ Facts combine(Interval range, const Facts& a, const Facts& b) {
 }
 
 /// Null where the operator has no rule for such operands.
-std::optional<Interval> exact_range(BinaryOp op, Interval a, Interval b) {
-  const bool is_natural = a.min >= 0 && b.min >= 0;
-  const Interval either_sign{-size_of(a), size_of(a)};
-  const bool is_small_shift = b.is_point() && b.within(0, 30);
-  switch (op) {
-    case BinaryOp::add:
-      return a + b;
-    case BinaryOp::sub:
-      return a + -b;
-    case BinaryOp::mul:
-      return a * b;
-    case BinaryOp::div:
-    case BinaryOp::floor_div:
-      if (b.is_point() && b.min > 0 && (a.min >= 0 || op == BinaryOp::floor_div)) return divide_down(a, b.min);
-      if (b.min >= 0) return hull(a, {0, 0});
-      return either_sign;
-    case BinaryOp::mod:
-    case BinaryOp::floor_mod:
-      if (is_natural || (b.min >= 0 && op == BinaryOp::floor_mod)) {
-        return Interval{0, b.has_max() ? std::max<int64_t>(b.max - 1, 0) : b.max};
-      }
-      return Interval{-size_of(b), size_of(b)};
-    case BinaryOp::min:
-      return Interval{std::min(a.min, b.min), std::min(a.max, b.max)};
-    case BinaryOp::max:
-      return Interval{std::max(a.min, b.min), std::max(a.max, b.max)};
-    case BinaryOp::shift_right:
-      return is_small_shift ? divide_down(a, int64_t{1} << b.min) : hull(a, {0, 0});
-    case BinaryOp::shift_left:
-      if (is_small_shift) return a * Interval{int64_t{1} << b.min, int64_t{1} << b.min};
-      return std::nullopt;
-    case BinaryOp::bit_and:
-      if (b.within(0, INT64_MAX)) return Interval{0, b.max};
-      if (a.within(0, INT64_MAX)) return Interval{0, a.max};
-      return std::nullopt;
-    case BinaryOp::bit_or:
-    case BinaryOp::bit_xor:
-      if (!is_natural || std::max(a.max, b.max) > INT32_MAX) return std::nullopt;
-      return Interval{0, (int64_t{1} << std::bit_width(static_cast<uint64_t>(a.max | b.max))) - 1};
-    default:
-      return std::nullopt;
+std::optional<Interval> exact_range(BinaryOp op, Interval a, Interval b, int bits) {
+  // A divisor of zero becomes 1, so unlike the prover this must bound that case too.
+  if (op == BinaryOp::div || op == BinaryOp::floor_div) {
+    if (b.min < 0) return Interval{-size_of(a), size_of(a)};
+    if (b.min == 0 || (op == BinaryOp::div && a.min < 0)) return hull(a, {0, 0});
   }
+  if (op == BinaryOp::mod || op == BinaryOp::floor_mod) {
+    if (b.min < 0 || (op == BinaryOp::mod && a.min < 0)) return Interval{-size_of(b), size_of(b)};
+    b = {std::max<int64_t>(b.min, 1), std::max<int64_t>(b.max, 1)};
+  }
+  const Interval range = arith::binary_bounds(op, a, b, bits);
+  const bool scales = op >= BinaryOp::shift_left && b.is_point() && b.within(0, 30);
+  if (op >= BinaryOp::bit_and && !scales && !range.is_bounded()) return std::nullopt;
+  return range;
 }
 
 }  // namespace
@@ -150,7 +122,7 @@ Facts ValueRanges::compute(const Expr& expr) {
     const Facts b = of(binary->b);
     // No interval reaches the upper half of uint64.
     if (dtype.is_unsigned() && (!a.range.has_max() || !b.range.has_max())) return {range_of(dtype)};
-    const std::optional<Interval> range = exact_range(binary->op, a.range, b.range);
+    const std::optional<Interval> range = exact_range(binary->op, a.range, b.range, dtype.bits);
     return range ? held_in(dtype, combine(*range, a, b)) : Facts{range_of(dtype)};
   }
   if (const auto* select = expr.as<Select>()) {
