@@ -42,7 +42,9 @@ void Machine::begin_region(const Region& region) {
   // What the region declares itself is watched from its allocation on.
   for (const int storage : region.watched) {
     Memory* memory = places_[storage].memory;
-    if (memory) memory->is_watched = memory->cells > 0;
+    if (!memory) continue;
+    memory->is_watched = memory->cells > 0;
+    if (program_.storages[storage].parameter >= 0) memory->shadow.expect_writes();
   }
 }
 

@@ -182,14 +182,18 @@ template <class Bits>
   const Place place = transfer.place;
   const Stamp stamp = transfer.stamp;
   const View<Word> offsets = values(transfer.instruction.a);
+  const Stamp launch = transfer.order.launch;
   const View<Word> given = values(transfer.instruction.b);
   char* const data = transfer.memory.data;
-  Stamp* const writes = place.fresh_since != 0 ? &transfer.memory.shadow.written(0) : nullptr;
+  const bool is_watched = transfer.memory.is_watched;
+  Stamp* const writes = is_watched || place.fresh_since != 0 ? &transfer.memory.shadow.written(0) : nullptr;
+  const uint32_t* const threads = thread_of_;
   size_t done = 0;
   for (const uint32_t lane : active) {
     if (offsets[lane] == nowhere) break;
     const size_t at = place.start(lane) + offsets[lane];
-    if (writes) writes[at / sizeof(Bits)] = stamp;
+    if (is_watched && writes[at / sizeof(Bits)] >= launch) break;
+    if (writes) writes[at / sizeof(Bits)] = stamp | threads[lane];
     write_bits(data + at, sizeof(Bits), given[lane]);
     ++done;
   }
@@ -248,7 +252,7 @@ void Machine::store(const Instruction& instruction, const Lanes& active) {
   const Axes across = transfer.access.across;
   const Grouping* const grouping = across != 0 ? &geometry_.grouping(across) : nullptr;
   size_t done = 0;
-  if (is_plain(transfer) && !transfer.memory.is_watched && !grouping && !is_tainted(instruction.b)) {
+  if (is_plain(transfer) && !transfer.memory.shadow.was_read() && !grouping && !is_tainted(instruction.b)) {
     done = with_bits_type(transfer.bytes, [&](auto bits) { return store_plainly<decltype(bits)>(transfer, active); });
   }
   for (const uint32_t lane : std::span(active).subspan(done)) {

@@ -10,6 +10,8 @@ namespace stratir::sim {
 namespace {
 
 constexpr size_t smallest_mapping = 1 << 16;
+/// A larger tensor may well be one of which a test touches a corner.
+constexpr size_t largest_populated = 1 << 24;
 
 }  // namespace
 
@@ -24,6 +26,12 @@ void Pages::reserve(size_t bytes) {
   }
   data_ = data;
   bytes_ = bytes;
+}
+
+void Pages::populate() const {
+#ifdef MADV_POPULATE_WRITE
+  if (bytes_ >= smallest_mapping && bytes_ <= largest_populated) madvise(data_, bytes_, MADV_POPULATE_WRITE);
+#endif
 }
 
 void Pages::release() {

@@ -15,6 +15,8 @@ class Pages {
 
   /// The contents are lost if it grows. Raises an `Error` if the memory cannot be had.
   void reserve(size_t bytes);
+  /// Says that all of it is about to be written, which is cheaper than one page fault after another.
+  void populate() const;
   template <class T>
   [[nodiscard]] T* as() const {
     return static_cast<T*>(data_);

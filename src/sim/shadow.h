@@ -69,9 +69,14 @@ struct Readers {
 class Shadow {
  public:
   void reserve(size_t cells);
+  void expect_writes() {
+    if (!std::exchange(expects_writes_, true)) writes_.populate();
+  }
 
   /// The last write, or 0.
   [[nodiscard]] Stamp& written(size_t cell) const { return writes_.as<Stamp>()[cell]; }
+
+  [[nodiscard]] bool was_read() const { return was_read_; }
 
   struct Cells {
     const Stamp* writes;
@@ -100,6 +105,7 @@ class Shadow {
   Pages first_writes_;  ///< Where a write is one of several, the first of them.
   Pages reads_;
   bool was_read_ = false;
+  bool expects_writes_ = false;
   /// The threads that stored equal values since the last barrier. Each of them may read the value back.
   Stamp equal_since_ = 0;
   std::vector<std::pair<size_t, Stamp>> equal_log_;

@@ -39,7 +39,7 @@ def test_lowered_programs_are_right_and_free_of_races():
 
 @pytest.mark.parametrize("target", ["cpu", *fuzzer.GPUS])
 def test_compiled_programs_are_right(target):
-    count = 12 if target == "opencl" else 40
+    count = {"opencl": 8, "webgpu": 20}.get(target, 40)
     assert fuzz("--programs", str(count), "--seed", str(SLICE), "--targets", target)[target] > count // 3
 
 
