@@ -184,7 +184,7 @@ void require_separate_results(const Tree& tree, const Site& loop, const Site& bl
   Facts facts(tree, loop.scope());
   const auto map = map_bindings(*block.block(), iterators_of(block.loops()), facts);
   if (adds && (!map || !map->is_dense())) require_affine(block, facts);
-  if (map && !map->determines(loop.loop()->var)) {
+  if (map && !map->determines(loop.loop()->var) && !runs_in_one_trip(block, loop, facts)) {
     refuse(block, cat("several of its trips run ", block, " for one element of '", common->buffer->name, "'"));
   }
 }
