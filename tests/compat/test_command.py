@@ -126,8 +126,9 @@ def test_every_namespace_loads():
         ("tvm.te.create_shedule", "the nearest is tvm.te.create_schedule"),
         ("tvm.placeholder", "the nearest is tvm.te.placeholder"),
         ("from tvm.tir.transform import StorageRewriter", "the nearest is tvm.tir.transform.StorageRewrite"),
-        ("from tvm import relay", "not graphs"),
-        ("import tvm.autotvm", "tvm.tir.Schedule"),
+        ("from tvm import relay; relay.var('x')", "not graphs"),
+        ("from tvm.autotvm.tuner import XGBTuner; XGBTuner()", "tvm.tir.Schedule"),
+        ("from tvm.contrib import cblas; cblas.matmul", "the nearest is tvm.topi.matmul"),
     ],
 )
 def test_a_missing_name_says_so_and_names_the_nearest(code, words):
@@ -136,6 +137,23 @@ def test_a_missing_name_says_so_and_names_the_nearest(code, words):
 
 
 def test_a_missing_name_can_be_probed():
-    assert not hasattr(tvm, "relay")
+    assert not hasattr(tvm.relay, "var")
     with pytest.raises(ImportError):
-        __import__("tvm.relay")
+        __import__("tvm.rely")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import tvm.relay.testing",
+        "from tvm import auto_scheduler, meta_schedule as ms, rpc",
+        "from tvm.contrib import cc, nvcc",
+        "from tvm.s_tir.tensor_intrin.cuda import *",
+        "from tvm.script import relax as R, tir as T",
+        "from tvm.script.ir_builder import IRBuilder",
+    ],
+)
+def test_a_module_that_is_missing_can_be_imported(code):
+    names = {}
+    exec(code, names)
+    assert all(module.__name__.startswith("tvm") for name, module in names.items() if name != "__builtins__")

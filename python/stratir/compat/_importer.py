@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from stratir._errors import Error
-from stratir.compat._namespaces import NAMESPACES, SCRIPT_MODULES
+from stratir.compat._namespaces import ABSENT, NAMESPACES, SCRIPT_MODULES
 
 
 def _source(name: str) -> ModuleType:
@@ -21,8 +21,25 @@ def _exports(source: str) -> dict[str, Any]:
     return getattr(module, table) if table else {name: getattr(module, name) for name in module.__all__}
 
 
-def _exists(name: str) -> bool:
-    return name in NAMESPACES or name in SCRIPT_MODULES
+def _is_absent(name: str) -> bool:
+    return name in ABSENT or ("." in name and _is_absent(name.rpartition(".")[0]))
+
+
+def _can_import(name: str) -> bool:
+    return name in NAMESPACES or name in SCRIPT_MODULES or _is_absent(name)
+
+
+class AbsentModule(ModuleType):
+    """A module that Stratir lacks. What `from` takes out of it is another of these, so a call is refused too."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise _source("_missing").MissingName(self.__name__, name)
+
+    def __call__(self, *arguments: object, **options: object) -> Any:
+        parent, _, name = self.__name__.rpartition(".")
+        raise _source("_missing").MissingName(parent, name)
 
 
 class Namespace(ModuleType):
@@ -33,7 +50,7 @@ class Namespace(ModuleType):
             return [item for item in dir(self) if not item.startswith("_")]
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        if _exists(f"{self.__name__}.{name}"):
+        if _can_import(f"{self.__name__}.{name}"):
             return import_module(f"{self.__name__}.{name}")
         for source in NAMESPACES[self.__name__]:
             exports = _exports(source)
@@ -56,7 +73,7 @@ class _Finder:
         root = name.partition(".")[0]
         if root not in self._roots or not isinstance(sys.modules.get(root, _NOT_YET), Namespace):
             return None
-        if not _exists(name):
+        if not _can_import(name):
             parent, _, child = name.rpartition(".")
             raise _source("_missing").MissingModule(parent, child)
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
@@ -64,7 +81,7 @@ class _Finder:
     def create_module(self, spec: ModuleSpec) -> Any:
         if spec.name in SCRIPT_MODULES:
             return _source("_script").language(SCRIPT_MODULES[spec.name])
-        return Namespace(spec.name)
+        return AbsentModule(spec.name) if _is_absent(spec.name) else Namespace(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in self._roots:

@@ -26,8 +26,9 @@ def nearest(name: str, names: list[str]) -> str | None:
 
 
 def _advice(module: str, name: str) -> str:
-    if name in _ADVICE:
-        return _ADVICE[name]
+    for part in (*module.split("."), name):
+        if part in _ADVICE:
+            return _ADVICE[part]
     for home in _HOMES:
         if home != module and name in dir(import_module(home)):
             return f"the nearest is {home}.{name}"

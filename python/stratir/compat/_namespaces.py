@@ -51,7 +51,6 @@ NAMESPACES = {
             "analysis analysis.analysis": ("_analysis",),
             "schedule schedule.schedule schedule.trace": ("_schedules",),
             "schedule.testing": ("_schedules:TESTING",),
-            "tensor_intrin": (),
         },
     ),
     **_under(
@@ -68,6 +67,27 @@ NAMESPACES = {
     ),
     "tvm_ffi": ("_ir", "_registry", "_ir:RUNTIME"),
 }
+
+# The modules of TVM that Stratir lacks. They, and all that is under them, can be imported and cannot be used, since
+# many files import one for the sake of a single function.
+_ABSENT = {
+    "tvm": "auto_scheduler autotvm dlight exec meta_schedule micro relax relay rpc",
+    "tvm.te": "autodiff hybrid",
+    "tvm.tir tvm.tirx tvm.s_tir": """
+        dlight meta_schedule schedule.analysis schedule.state schedule.transform tensor_intrin usmp
+    """,
+    "tvm.script tvm.script.parser": "ir_builder printer relax",
+    "tvm.target": "codegen datatype x86",
+    "tvm.runtime": "disco profiling vm",
+    "tvm.testing": "aot usmp",
+    "topi tvm.topi": "arm_cpu image sparse vision",
+    "tvm.contrib tvm.support": """
+        cblas cc clang coreml_runtime cublas cudnn cutlass debugger dlpack dnnl download emcc graph_executor
+        graph_runtime hexagon miopen mkl ndk nnpack pickle_memoize popen_pool random rocblas rocm sparse spirv tar tedd
+        thrust tvmjs xcode
+    """,
+}
+ABSENT = {name for parents, children in _ABSENT.items() for name in _under(parents, {children: ()})}
 
 # The modules that are a script language, and the dialect of each.
 SCRIPT_MODULES = {
