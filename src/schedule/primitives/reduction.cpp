@@ -48,15 +48,8 @@ class Factoring {
     }
     reduction_ = *reduction;
     check_form();
-    if (std::any_of(reduction_.initial.begin(), reduction_.initial.end(),
-                    [](const Expr& start) { return start.reads_memory(); })) {
-      refuse(block, cat(block, " starts from a value that it loads"), "bring the start in with a block of its own");
-    }
     follow_the_bindings();
-    if (!reduction_.is_idempotent && !equal(reduction_.initial, reduction_.reducer.identity)) {
-      refuse(block, cat(block, " starts from ", join(reduction_.initial), ", which each part would count again"),
-             cat("start from ", join(reduction_.reducer.identity), ", and bring the start in with a block of its own"));
-    }
+    start_of_parts_ = start_of_parts();
   }
 
   Place apply(int64_t factor_axis) {
@@ -152,6 +145,18 @@ class Factoring {
     }
   }
 
+  /// The block's own start where counting it again does no harm, and else the identity.
+  Exprs start_of_parts() const {
+    const bool is_loaded = std::any_of(reduction_.initial.begin(), reduction_.initial.end(),
+                                       [](const Expr& start) { return start.reads_memory(); });
+    if (reduction_.is_idempotent && !is_loaded) return reduction_.initial;
+    if (reduction_.reducer.identity.empty()) {
+      refuse(site_, cat(site_, " starts from a value that it loads, and its update has no known identity"),
+             "bring the start in with a block of its own");
+    }
+    return reduction_.reducer.identity;
+  }
+
   /// How many of the outer loops must stay around the new block, because its inputs are made or declared in them.
   size_t shared_loops() const {
     size_t count = 0;
@@ -226,13 +231,14 @@ class Factoring {
     const Exprs parts = loads_of_parts(block.axes[0].var, values);
     const Exprs terms = substitute(reduction_.values, values);
     if (has_axis(block, AxisKind::reduce)) {
-      block.init = assign(parts, substitute(reduction_.initial, values), false);
+      block.init = assign(parts, substitute(start_of_parts_, values), false);
       block.body = assign(parts, arith::combine(reduction_.reducer, parts, terms), true);
     } else {
       block.body = assign(parts, terms, false);
     }
     for (const Region& read : block_.reads) {
-      if (!find_region(block_.writes, read.buffer))
+      const bool is_for_start = touches(block_.init, read.buffer) && !touches(block_.body, read.buffer);
+      if (!find_region(block_.writes, read.buffer) && !is_for_start)
         block.reads.push_back({read.buffer, substitute(read.ranges, values)});
     }
     block.writes = regions_of(parts);
@@ -252,6 +258,10 @@ class Factoring {
     block.init = assign(reduction_.outputs, substitute(reduction_.initial, reduce_axes_at_start()), false);
     block.body = assign(reduction_.outputs, arith::combine(reduction_.reducer, reduction_.outputs, parts), true);
     block.reads = regions_of(parts);
+    for (const Region& read : block_.reads) {
+      if (touches(block_.init, read.buffer) && !find_region(block_.writes, read.buffer))
+        block.reads.push_back({read.buffer, substitute(read.ranges, reduce_axes_at_start())});
+    }
     block.writes = regions_of(reduction_.outputs);
     std::vector<For> headers;
     for (const Site* loop : site_.loops(reducing_[0]->parent)) {
@@ -271,6 +281,7 @@ class Factoring {
   Sites reducing_;
   Iterators others_;  ///< The loops that reduce, but for the one that is factored.
   arith::Reduction reduction_;
+  Exprs start_of_parts_;
   std::vector<Buffer> parts_;
   int64_t position_ = 0;
 };
