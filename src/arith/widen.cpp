@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "arith/inequalities.h"
 #include "arith/scoped_rewriter.h"
@@ -43,14 +44,23 @@ class Widener final : public ScopedRewriter {
   Node under(const Expr& lanes, bool has_any_lane, const Node& node) {
     const Mask outer = mask_;
     if (lanes.dtype().is_vector()) mask_ = {logical_and(outer.lanes, lanes), has_any_lane && !outer.lanes};
+    const size_t sure_loads = loads_.size();
     Node result = rewrite(node);
+    loads_.resize(sure_loads);
     mask_ = outer;
     return result;
   }
 
   Expr visit(const Expr& expr) override {
+    ++depth_;
+    Expr wide = widen_expression(expr);
+    if (--depth_ == 0) loads_.clear();
+    return wide;
+  }
+
+  Expr widen_expression(const Expr& expr) {
     if (has_failed_ || expr.dtype().is_vector() || expr.as<Shuffle>() || expr.has_effect()) return fail(expr);
-    if (expr.as<Load>()) return widen_load(expr);
+    if (expr.as<Load>()) return load_once(expr);
     if (expr.as<Select>()) return widen_choice(expr);
     if (expr.as<Call>()) return widen_call(expr);
     if (expr.dtype().is_handle()) return fail(expr);
@@ -99,6 +109,18 @@ class Widener final : public ScopedRewriter {
   Expr widen_predicate(const Expr& predicate) {
     const Expr own = rewrite(predicate);
     return logical_and(mask_.lanes, own ? broadcast(own, lanes_) : own);
+  }
+
+  /// What a condition has read needs no further mask in its arms, as in `A[i] > 0 and A[i] < 6`.
+  Expr load_once(const Expr& expr) {
+    if (mask_.lanes) {
+      for (const auto& [narrow, wide] : loads_) {
+        if (equal(narrow, expr)) return wide;
+      }
+    }
+    Expr wide = widen_load(expr);
+    loads_.emplace_back(expr, wide);
+    return wide;
   }
 
   Expr widen_load(const Expr& expr) {
@@ -192,6 +214,8 @@ class Widener final : public ScopedRewriter {
   const For& loop_;
   int lanes_;
   Mask mask_;
+  std::vector<std::pair<Expr, Expr>> loads_;  ///< What the expression in hand is sure to have read, and its wide form.
+  int depth_ = 0;
   bool has_failed_ = false;
 };
 

@@ -70,6 +70,7 @@ class BoundsChecker {
   }
 
   void walk(const Expr& expr) {
+    if (expr.as<Binary>()) check_operand(expr);
     if (!expr.reads_memory()) return;
     if (const auto* choice = expr.as<Select>()) {
       walk(choice->condition);
@@ -83,6 +84,22 @@ class BoundsChecker {
     for_each_child(expr, [&](const Expr& child) { walk(child); });
     if (const auto* load = expr.as<Load>(); load && !load->predicate) {
       check({Access::Kind::load, load->buffer, load->indices, expr.span()});
+    }
+  }
+
+  void check_operand(const Expr& expr) {
+    const auto& pair = expr.get<Binary>();
+    const auto value = as_integer(pair.b);
+    if (!value) return;
+    const int bits = pair.a.dtype().bits;
+    const bool divides = pair.op >= BinaryOp::div && pair.op <= BinaryOp::floor_mod;
+    const bool shifts = pair.op == BinaryOp::shift_left || pair.op == BinaryOp::shift_right;
+    if (divides && *value == 0 && analyzer_.may_hold(conditions_)) {
+      throw Error(expr.span(), cat("integer division by zero: the divisor of ", pair.a, " is always 0"));
+    }
+    if (shifts && (*value < 0 || *value >= bits) && analyzer_.may_hold(conditions_)) {
+      throw Error(expr.span(), cat("this shift of ", pair.a.dtype(), " by ", *value, " bits is out of range"))
+          .help(cat("keep the count from 0 to ", bits - 1, ", or cast to a wider type first"));
     }
   }
 

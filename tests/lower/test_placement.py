@@ -220,6 +220,15 @@ def test_an_index_that_is_proven_out_of_bounds_is_refused(statement, message):
         stratir.lower(parse_body(f"for i in range(32):\n    {statement}", PARAMETERS))
 
 
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("X[i] % 0", "division by zero"), ("X[i] // (4 // 8)", "division by zero"), ("X[i] << 32", "int32 by 32 bits")],
+)
+def test_a_constant_operand_without_a_result_is_refused(value, message):
+    with pytest.raises(stratir.Error, match=message):
+        stratir.lower(parse_body(f"for i in range(32):\n    Y[i] = {value}", PARAMETERS))
+
+
 def test_an_index_that_is_never_reached_is_not_refused():
     body = "for i in range(32):\n    Y[i] = T.if_then_else(i > 40, X[99], T.if_then_else(i > 0, X[i - 1], 0))"
     assert_computes(parse_body(body, PARAMETERS), [X], [np.int32([0, *X[:31]])])

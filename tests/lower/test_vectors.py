@@ -57,6 +57,18 @@ def test_a_vector_loop_does_what_a_serial_one_does(name):
     assert ("T.Ramp" in lowered_text(vector, "cpu")) == (name in WIDENED)
 
 
+def test_what_a_condition_has_read_needs_no_mask():
+    @T.prim_func
+    def main(X: T.Buffer((16,), "float32"), Y: T.Buffer((16,), "int32")):
+        for i in T.vectorized(16):
+            Y[i] = T.Select(X[i] < 1.0 or X[i] >= 1.0, 1, 0)
+
+    x = numbers(16, dtype="float32")
+    x[3] = np.nan
+    assert "predicate" not in lowered_text(main, "cpu")
+    assert_computes(main, [x], [(~np.isnan(x)).astype("int32")], compiled=True)
+
+
 @pytest.mark.parametrize("extent", ["n", "T.min(n, 6)"])
 @pytest.mark.parametrize("n", [0, 3, 37])
 def test_symbolic_extents(extent, n):
