@@ -11,6 +11,7 @@
 #include "ir/rewrite.h"
 #include "lower/reduction_steps.h"
 #include "memory/kernels.h"
+#include "memory/lifetimes.h"
 #include "support/error.h"
 #include "support/numbers.h"
 #include "target/target.h"
@@ -171,7 +172,7 @@ class AllreduceWriter {
     });
     if (is_integer(at_.group.count, 1) && most(run) <= warp_) return take_from_first_lane(mask, warp_);
     // Each piece starts a warp or a row, so their sum tells the pieces apart.
-    declare_scratch(integer(ceil_div(most(at_.thread.count), warp_) + most(at_.group.count) - 1));
+    declare_scratch(integer(ceil_div(most(at_.thread.count), warp_) + most(at_.group.count) - 1), true);
     steps_.push_back(guard(eq(thread, first), assign(scratch_at(warp + row), own_, span_), span_));
     const Expr first_warp = floordiv(start, warp_);
     gather(
@@ -185,7 +186,7 @@ class AllreduceWriter {
     part.add(at_.apart.index, at_.apart.count);
     if (is_integer(part.count, 1)) return;
     const Expr slots = part.count * at_.group.count;
-    declare_scratch(target_.has_threads ? integer(most(slots)) : slots);
+    declare_scratch(target_.has_threads ? integer(most(slots)) : slots, width > 1);
     // Neighbouring threads use neighbouring banks.
     const bool groups_are_neighbours = is_integer(at_.run.count, 1);
     const auto slot = [&](const Expr& index) {
@@ -220,11 +221,13 @@ class AllreduceWriter {
     steps_.push_back(loop(part, count - 1, absorb(scratch_at(slot(part + 1))), kind, span_));
   }
 
-  void declare_scratch(const Expr& extent) {
+  void declare_scratch(const Expr& extent, bool is_small) {
+    Dict annotations;
+    if (is_small) annotations.set(memory::scratch_key, true);
     for (const Expr& value : own_) {
       scratch_.emplace_back(BufferFields{
           .name = "partials", .dtype = value.dtype(), .shape = {extent}, .scope = Scope::shared, .span = span_});
-      steps_.emplace_back(Allocate{scratch_.back()}, span_);
+      steps_.emplace(steps_.begin(), Allocate{scratch_.back(), annotations}, span_);
     }
   }
 

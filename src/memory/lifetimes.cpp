@@ -1,5 +1,7 @@
 #include "memory/lifetimes.h"
 
+#include <utility>
+
 #include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/layout.h"
@@ -8,6 +10,33 @@
 namespace stratir::memory {
 
 using namespace ir;
+
+namespace {
+
+bool is_scratch(const Outline& outline, int declared) {
+  const auto* allocate = declared == none ? nullptr : outline[declared].stmt.as<Allocate>();
+  return allocate && allocate->annotations.find(scratch_key);
+}
+
+/// The step that stores a reduction's result in shared memory, or else the last use of its scratch. The result is the
+/// next shared buffer to be used, if that starts its life there and is no larger than the scratch.
+int end_of_reduction(const Outline& outline, int last_use) {
+  const std::vector<Outline::Use>& uses = outline.uses();
+  const auto size_of = [&](const Outline::Use& use) {
+    return as_integer(flat_size(outline.storages()[use.storage].buffer)).value_or(INT64_MAX);
+  };
+  const Outline::Use& last = uses[last_use];
+  for (int next = last_use + 1; std::cmp_less(next, uses.size()); ++next) {
+    const Outline::Storage& storage = outline.storages()[uses[next].storage];
+    if (!is_shared(storage.scope) || storage.step == none) continue;
+    const bool is_result =
+        storage.uses.front() == next && !is_scratch(outline, storage.step) && size_of(uses[next]) <= size_of(last);
+    return is_result ? uses[next].step : last.step;
+  }
+  return last.step;
+}
+
+}  // namespace
 
 int carrying_loop(const Outline& outline, int declared, int step, Scope scope) {
   int loop = none;
@@ -19,6 +48,7 @@ int carrying_loop(const Outline& outline, int declared, int step, Scope scope) {
 }
 
 Lifetime lifetime_of(const Outline& outline, int declared, const std::vector<int>& uses) {
+  if (is_scratch(outline, declared)) return {declared, end_of_reduction(outline, uses.back())};
   const Outline::Use &first = outline.uses()[uses.front()], &last = outline.uses()[uses.back()];
   const Scope scope = outline.storages()[first.storage].scope;
   const int opening = carrying_loop(outline, declared, first.step, scope);

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import stratir
+from lowering import assert_computes, numbers
 from staged_kernels import kernel_of, run_both
 from stratir import passes
 from stratir.script import T
@@ -233,3 +234,27 @@ def test_static_buffers_above_48_kib_are_asked_for_at_launch():
     kernel = run_both(kernel_of([*tiles(a=2000), "a[1999, t] = X[t]", "Y[t] = a[1999, 7 - t]"]), "cuda -arch=sm_80")
     assert kernel.shared_bytes == 64000
     assert "extern __shared__" in kernel.source
+
+
+def test_scratch_shares_no_bytes_with_its_own_reduction():
+    """To do so would save a few bytes, and cost a barrier on each side."""
+
+    @T.prim_func
+    def main(X: T.Buffer((96,), "int32"), Y: T.Buffer((96,), "int32")):
+        for _ in T.thread_binding(1, thread="blockIdx.x"):
+            line = T.alloc_buffer((96,), "int32", scope="shared")
+            whole = T.alloc_buffer((1,), "int32", scope="shared")
+            for t in T.thread_binding(96, thread="threadIdx.x"):
+                line[95 - t] = X[t]
+            for t in T.thread_binding(96, thread="threadIdx.x"):
+                with T.sblock("sum"):
+                    k = T.axis.reduce(96, t)
+                    with T.init():
+                        whole[0] = 0
+                    whole[0] = whole[0] + line[k]
+            for t in T.thread_binding(96, thread="threadIdx.x"):
+                Y[t] = X[t] - whole[0]
+
+    assert len(stratir.build(main, "cuda").kernels[0].barriers) == 3
+    x = numbers(96)
+    assert_computes(main, [x], [x - x.sum(dtype="int32")], ("cuda",))
