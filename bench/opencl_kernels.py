@@ -10,8 +10,6 @@ from pathlib import Path
 import harness
 import numpy as np
 
-CALLS_PER_WAIT = 8
-
 
 def evaluate(expression, sizes):
     """The value of one of TVM's integer expressions over named sizes."""
@@ -137,12 +135,8 @@ class Server:
         np.savez(results_path, *self._side.results())
 
     def measure(self):
-        def calls():
-            for _ in range(CALLS_PER_WAIT):
-                self._side.call()
-            self._side.wait()
-
-        return harness.seconds_per_call(calls) / CALLS_PER_WAIT
+        # A call of Stratir's returns when its results are there, so TVM's side waits after each call too.
+        return harness.seconds_per_call(lambda: (self._side.call(), self._side.wait()))
 
 
 def main():
