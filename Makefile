@@ -6,7 +6,7 @@ JOBS ?= $(shell nproc)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 BUILD_PACKAGES := g++ ccache
-TEST_PACKAGES := libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvulkan-dev spirv-tools spirv-headers \
+TEST_PACKAGES := clang libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvulkan-dev spirv-tools spirv-headers \
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 

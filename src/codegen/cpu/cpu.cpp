@@ -200,9 +200,9 @@ std::vector<std::string> machine_options(const Target& target) {
 
 std::vector<std::string> compiler_options(const Target& target) {
   std::vector<std::string> options = machine_options(target);
-  options.insert(options.end(),
-                 {"-O2", "-std=gnu11", "-ffp-contract=fast", "-fwrapv", "-fno-math-errno", "-fno-trapping-math",
-                  "-fno-strict-aliasing", "-fno-stack-protector", "-fPIC", "-shared", "-nostdlib", "-pipe", "-w"});
+  options.insert(options.end(), {"-O2", "-fpeel-loops", "-std=gnu11", "-ffp-contract=fast", "-fwrapv",
+                                 "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing",
+                                 "-fno-stack-protector", "-fPIC", "-shared", "-nostdlib", "-pipe", "-w"});
   return options;
 }
 

@@ -38,7 +38,7 @@ std::string plain(std::string_view text) {
     }
   }
   if (name.ends_with('_')) name.pop_back();
-  if (name.empty() || is_digit(name[0]) || name == "sr" || name.starts_with("sr_")) name.insert(0, "v");
+  if (name.empty() || is_digit(name[0]) || name == "sr" || name.starts_with("sr_")) name = cat("v", name);
   return name;
 }
 
