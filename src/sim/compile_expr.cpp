@@ -43,7 +43,7 @@ Compiler::Regs Compiler::all_lanes(const ir::Expr& expr) {
 }
 
 Reg Compiler::index(const ir::Expr& expr, int lane) {
-  const bool outer = std::exchange(context_.is_index, frame_->function->level < ir::Level::kernels);
+  const bool outer = std::exchange(context_.is_index, frame_->function->level < ir::Level::legal);
   const Reg result = scalar(expr, lane);
   context_.is_index = outer;
   return result;

@@ -86,7 +86,7 @@ class Compiler {
   // compile_expr.cpp
   Reg scalar(const ir::Expr& expr, int lane = 0);
   Regs all_lanes(const ir::Expr& expr);
-  /// Arithmetic on sizes and loop variables is exact here, until lowering has chosen its types.
+  /// Arithmetic on sizes and loop variables is exact here, until legalisation has chosen its types.
   Reg index(const ir::Expr& expr, int lane = 0);
   Reg evaluate(const ir::Expr& expr, int lane);
   /// Evaluates only in the lanes where `condition` is `holds`.

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import stratir
-from lowering import numbers
+from lowering import assert_computes, numbers
+from scripts import parse_body
 from stratir.script import T, from_source
 
 
@@ -42,3 +43,12 @@ def test_a_build_resumes_from_the_text_of_any_stage(target):
 def test_an_unknown_pass_is_refused_with_the_known_ones():
     with pytest.raises(stratir.Error, match=r"(?s)no pass 'flatten' for cuda.*flatten_buffers"):
         stratir.lower(spread, "cuda", after="flatten")
+
+
+def test_an_index_is_exact_where_its_product_passes_int32():
+    program = parse_body(
+        'for t in T.thread_binding(8, thread="threadIdx.x"):\n    Y[t] = X[t * n // 2000000000]',
+        'X: T.Buffer((8,), "int32"), n: T.int32, Y: T.Buffer((8,), "int32")',
+    )
+    x = numbers(8)
+    assert_computes(program, [x, 10**9], [x[np.arange(8) // 2]], ("cpu", "cuda"), compiled=True)

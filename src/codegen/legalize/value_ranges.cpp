@@ -52,6 +52,28 @@ std::optional<Interval> exact_range(BinaryOp op, Interval a, Interval b, int bit
   return range;
 }
 
+/// Whether it divides in a way that would tell a dividend that has wrapped from the exact one.
+bool needs_exact_dividend(const Binary& binary) {
+  if (binary.op < BinaryOp::div || binary.op > BinaryOp::floor_mod) return false;
+  const int64_t divisor = as_integer(binary.b).value_or(0);
+  return binary.op != BinaryOp::floor_mod || divisor <= 0 || !is_power_of_two(divisor);
+}
+
+/// Gives what says where a kernel goes: the bounds of its loops, and the dividends in its indices.
+void for_each_position(const Stmt& body, FunctionRef<void(const Expr&)> callback) {
+  for_each_stmt(body, [&](const Stmt& stmt) {
+    if (const auto* loop = stmt.as<For>()) callback(loop->min), callback(loop->extent);
+  });
+  for_each_access(body, [&](const Access& access) {
+    for (const Expr& index : access.indices) {
+      for_each_expr(index, [&](const Expr& part) {
+        const auto* binary = part.as<Binary>();
+        if (binary && needs_exact_dividend(*binary) && !binary->a.reads_memory()) callback(binary->a);
+      });
+    }
+  });
+}
+
 }  // namespace
 
 ValueRanges::ValueRanges(const Function& function, Options options) {
@@ -59,15 +81,13 @@ ValueRanges::ValueRanges(const Function& function, Options options) {
     if (options.int64_scalars_count && param.var.dtype() == dtypes::i64) add_size(param.var, {});
     if (!param.buffer && can_index(param.var.dtype())) limits_.emplace(param.var, Expr());
   }
-  for_each_stmt(function.body, [&](const Stmt& stmt) {
-    const auto* loop = stmt.as<For>();
-    if (!loop) return;
-    for (const Expr& bound : {loop->min, loop->extent}) {
-      for (const Var& var : variables_of(bound)) {
+  if (!limits_.empty()) {
+    for_each_position(function.body, [&](const Expr& position) {
+      for (const Var& var : variables_of(position)) {
         if (limits_.contains(var)) add_size(var, {});
       }
-    }
-  });
+    });
+  }
   for (const Param& param : function.params) {
     for (const Expr& extent : param.buffer ? param.buffer->shape : Exprs()) {
       for (const Var& var : variables_of(extent)) add_size(var, {0, Interval::no_max});

@@ -25,7 +25,7 @@ class ValueRanges {
   };
 
   struct Options {
-    /// Each int64 parameter is taken for a size, and not only those in shapes and bounds.
+    /// Each int64 parameter is taken for a size, and not only those in shapes, bounds and divided indices.
     bool int64_scalars_count;
     /// An int32 loop whose bounds come from data counts, over the whole range of its type.
     bool data_loops_count;
