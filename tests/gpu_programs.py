@@ -1,4 +1,4 @@
-"""Kernels that press on what the GPU languages lack. Each maker gives a function, its arguments and the right results."""
+"""Kernels that press on what the GPU languages lack. A maker gives a function, its arguments and the right results."""
 
 import numpy as np
 
