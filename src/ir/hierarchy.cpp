@@ -45,7 +45,10 @@ std::string_view name_of(Scope scope) { return scope_names[static_cast<size_t>(s
 std::string_view name_of(ThreadAxis axis) { return thread_axis_names[static_cast<size_t>(axis)]; }
 
 Scope parse_scope(std::string_view name) {
-  return name.empty() ? Scope::global : static_cast<Scope>(position_of(name, scope_names, "scope"));
+  // TVM's tags for the memories of other devices, as in "global.vtcm" and "local_L0A", change no result.
+  const std::string_view untagged = name.substr(0, name.find_first_of("._:"));
+  if (name.empty() || untagged == "global") return Scope::global;
+  return untagged == "local" ? Scope::local : static_cast<Scope>(position_of(name, scope_names, "scope"));
 }
 
 ThreadAxis parse_thread_axis(std::string_view name) {

@@ -217,12 +217,7 @@ DType to_dtype(const Object& object) {
   return name->empty() ? dtypes::none : DType::parse(*name);
 }
 
-ir::Scope to_scope(const Object& object) {
-  const std::string name = to_text(object);
-  // TVM's tags for the memories of other devices, such as "global.vtcm", change no result.
-  if (name.empty() || name.starts_with("global.")) return ir::Scope::global;
-  return name.starts_with("local.") ? ir::Scope::local : ir::parse_scope(name);
-}
+ir::Scope to_scope(const Object& object) { return ir::parse_scope(to_text(object)); }
 
 Value to_value(const Object& object) {
   if (object.is_none()) return {};

@@ -66,6 +66,38 @@ def test_storage_rewrite_lifts_allocations_out_of_serial_loops_only():
     assert_computes(module, "llvm", X, X * 2)
 
 
+def test_storage_rewrite_puts_a_later_buffer_into_the_first():
+    @T.prim_func(private=True)
+    def main(A: T.Buffer((64,)), B: T.Buffer((64,))):
+        first = T.decl_buffer((8, 8), scope="local.tagged")
+        second = T.decl_buffer((64,), scope="local_tagged")
+        for i in range(64):
+            first[i // 8, i % 8] = A[i]
+        for i in range(64):
+            B[i] = first[i // 8, i % 8]
+        for i in range(64):
+            second[i] = B[63 - i]
+        for i in range(64):
+            B[i] += second[i]
+
+    module = transform.StorageRewrite()(tvm.IRModule.from_expr(main))
+    assert allocations(module["main"]) == [("local", "float32", [8, 8])]
+    assert_computes(module, "llvm", X, X + X[::-1])
+
+
+def test_the_rule_of_the_highest_level_lowers_an_intrinsic_for_its_target():
+    tvm.ir.register_op_attr("tir.scaled", "TCallEffectKind", tir.CallEffectKind.Pure)
+    tvm.ir.register_intrin_lowering("tir.scaled", "default", f=lambda call: call.args[0] * 2)
+    tvm.ir.register_intrin_lowering("tir.scaled", "cuda", f=lambda call: call.args[0] * 3, level=99)
+    tvm.ir.register_intrin_lowering("tir.scaled", "cuda", f=lambda call: call.args[0] * 4)
+    a = te.placeholder((64,))
+    b = te.compute((64,), lambda i: tir.call_intrin("float32", "tir.scaled", a[i]))
+    for target, factor in (("llvm", 2), ("cuda", 3)):
+        result = np.zeros_like(X)
+        tvm.build(tvm.topi.testing.get_injective_schedule(target)(b), [a, b], target)(X, result)
+        assert (result == X * factor).all()
+
+
 def test_dynamic_shared_buffers_become_one_arena_of_bytes():
     @T.prim_func
     def main(A: T.Buffer((64,)), B: T.Buffer((64,))):

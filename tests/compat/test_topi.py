@@ -12,10 +12,6 @@ X, Y = RNG.standard_normal((2, 3, 4), "float32")
 TIES = np.array([[1, 3, 3, 0], [2, 2, 2, 2], [-np.inf] * 4], "float32")
 
 
-def softmax(x, axis):
-    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
-
-
 CASES = {
     "broadcast": (lambda a, b: topi.maximum(a, topi.sum(b, 0)) / 2, np.maximum(X, Y.sum(0)) / 2),
     "math": (lambda a, b: topi.sigmoid(topi.negative(a)) * topi.sign(b), np.sign(Y) / (1 + np.exp(X))),
@@ -38,11 +34,11 @@ CASES = {
     "dense": (lambda a, b: topi.nn.relu(topi.nn.dense(a, b, topi.max(a, 1))), np.maximum(X @ Y.T + X.max(1), 0)),
     "batch_matmul": (
         lambda a, b: topi.nn.batch_matmul(topi.expand_dims(a, 0), topi.expand_dims(b, 0)),
-        (X @ Y.T)[None],
+        topi.testing.batch_matmul(X[None], Y[None]),
     ),
     "pad": (lambda a, b: topi.nn.pad(a, (1, 0), (0, 2), 5), np.pad(X, ((1, 0), (0, 2)), constant_values=5)),
-    "softmax": (lambda a, b: topi.nn.softmax(a, axis=0), softmax(X, 0)),
-    "log_softmax": (lambda a, b: topi.nn.log_softmax(a), np.log(softmax(X, 1))),
+    "softmax": (lambda a, b: topi.nn.softmax(a, axis=0), topi.testing.softmax_python(X, 0)),
+    "log_softmax": (lambda a, b: topi.nn.log_softmax(a), topi.testing.log_softmax_python(X)),
 }
 
 
@@ -66,6 +62,16 @@ def test_argmax_breaks_ties_as_asked(last, expected):
     result = np.zeros(3, "int32")
     tvm.build(topi.cuda.schedule_reduce(b), [a, b], "cuda")(TIES, result)
     assert result.tolist() == expected
+
+
+def test_argmax_can_be_factored():
+    a = te.placeholder((3, 4), name="a")
+    sch = tvm.tir.Schedule(te.create_prim_func([a, topi.argmax(a, 1)]))
+    _, inner = sch.split(sch.get_loops("a_red_temp")[1], [None, 3])
+    sch.rfactor(inner, 1)
+    result = np.zeros(3, "int32")
+    tvm.build(sch.mod, "llvm")(TIES, result)
+    assert result.tolist() == [1, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ from typing import Any
 import stratir
 from stratir import _core
 from stratir._core import IRModule, PrimFunc
-from stratir.compat._pass_infra import PassContext, PassInfo, Sequential
+from stratir.compat._pass_infra import PassContext, PassInfo, Sequential, bare_name, function_pass
+from stratir.compat._registry import intrinsic_rules
 from stratir.compat._runtime import Module
 from stratir.compat._targets import Target, native_description
 
@@ -65,6 +66,19 @@ def _lower_to_loops(module: IRModule, context: PassContext) -> IRModule:
     return Sequential(late)(module) if late else module
 
 
+def _apply_rules(module: IRModule, rules: dict[str, Any]) -> IRModule:
+    from stratir.compat._functors import ir_transform
+
+    def lowered(call: Any) -> Any:
+        rule = rules.get(bare_name(str(call.op)))
+        return rule(call) if rule else None
+
+    def apply(function: Any) -> Any:
+        return function.with_body(ir_transform(function.body, None, lowered, ["Call"]))
+
+    return function_pass("LowerIntrin", apply)(module)
+
+
 def lower(inp: Any, args: Any = None, name: str = "main", binds: Any = None, simple_mode: bool = False) -> IRModule:
     return _lower_to_loops(as_module(inp, args, str(name), binds), PassContext.current())
 
@@ -93,6 +107,8 @@ def build(
         target = next(iter(inputs))
     module = as_module(inputs, args, name or ("default_function" if hasattr(inputs, "_lower") else None), binds)
     description = native_description(target or Target.current())
+    if rules := intrinsic_rules(Target(description or _core._default_target(module)).kind.name):
+        module = _apply_rules(module, rules)
     context = PassContext._innermost()
     if context is not None:
         if context._option("add_lower_pass"):

@@ -1,5 +1,6 @@
 """Gives Stratir's IR classes the members that TVM's have. The code behind them loads on first use."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -63,8 +64,7 @@ _MEMBERS: dict[type, dict[str, Any]] = {
 }
 
 
-def add_members() -> None:
+def add_members(assign: Callable[[type, str, Any], None] = setattr) -> None:
     for owner, members in _MEMBERS.items():
         for name, member in {"__getattr__": _member, "__deepcopy__": _copy, "__copy__": _copy, **members}.items():
-            if name != "attrs" or vars(owner)[name] is _NATIVE_ATTRS:
-                setattr(owner, name, member)
+            assign(owner, name, member)

@@ -6,12 +6,11 @@ from typing import Any
 from stratir import _core
 from stratir._core import _as_expr, _error, _make
 from stratir.compat._operators import call_intrin
-from stratir.compat._values import BufferRegion, ForKind, MatchBufferRegion, PointerType, PrimType
+from stratir.compat._values import BufferRegion, CallEffectKind, ForKind, MatchBufferRegion, PointerType, PrimType
 from stratir.compat._views import view
 from stratir.script import T
 from stratir.te._axes import IterVar
 from stratir.te._reductions import CommReducer, Reduce
-from stratir.te._schedule import plain_scope
 
 
 class NodeClass(type):
@@ -38,7 +37,7 @@ def _define(name: str, construct: Callable[..., Any] | None = None, classes: str
 
 def _variable(name: str, dtype: Any = "int32", span: object = None) -> Any:
     if isinstance(dtype, PointerType):
-        scope = plain_scope(dtype.storage_scope) or None
+        scope = dtype.storage_scope or None
         return _make("Pointer", name=name, pointee=dtype.element_type.dtype or None, scope=scope)
     return _core.Var(name, dtype.dtype if isinstance(dtype, PrimType) else dtype)
 
@@ -148,5 +147,6 @@ CLASSES |= {
     "ExprOp": _core.Expr,
     "Stmt": _core.Stmt,
     "Buffer": _core.Buffer,
+    "CallEffectKind": CallEffectKind,
     **{kind.__name__: kind for kind in (BufferRegion, CommReducer, ForKind, IterVar, MatchBufferRegion, Reduce)},
 }

@@ -6,7 +6,6 @@ from stratir import te
 from stratir._core import Buffer, Expr, Stmt, _as_expr, _make
 from stratir.compat._pass_infra import bare_name
 from stratir.script import T
-from stratir.te._schedule import plain_scope
 
 _FROM_SCRIPT = """
     add address_of assume bitwise_and bitwise_not bitwise_or bitwise_xor call_extern call_llvm_intrin
@@ -91,7 +90,7 @@ def decl_buffer(
         data=data,
         strides=strides,
         elem_offset=elem_offset,
-        scope=plain_scope(scope) or None,
+        scope=scope or None,
         alignment=data_alignment if data_alignment > 0 else None,
         offset_factor=offset_factor,
     )

@@ -7,6 +7,7 @@ from stratir import _core, passes
 from stratir._core import IRModule, PrimFunc
 from stratir.compat._functors import post_order_visit, renew_defs
 from stratir.compat._pass_infra import ModulePass, Pass, PassInfo, PrimFuncPass, function_pass
+from stratir.compat._storage_rewrite import rewrite_storage
 from stratir.compat._targets import Target, native_description
 from stratir.compat._values import ForKind
 from stratir.te._operations import is_constant
@@ -73,7 +74,7 @@ PASSES |= {name: _of_steps(name) for name in _STEPS}
 PASSES |= {
     name: _of_planner(name, planner)
     for name, planner in {
-        "StorageRewrite": lambda function, target: _core._lift_allocations(passes.reuse_storage(function, target)),
+        "StorageRewrite": rewrite_storage,
         "MergeDynamicSharedMemoryAllocations": passes.pack_shared_memory,
         "MergeSharedMemoryAllocations": passes.pack_shared_memory,
         "LowerWarpMemory": passes.lower_warp_buffers,

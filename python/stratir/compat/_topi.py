@@ -1,5 +1,6 @@
 """topi: operators on whole tensors. The tensors and their axes have the names that TVM gives them."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -224,16 +225,21 @@ def _reduction(reducer: Callable[..., Any]) -> Callable[..., Any]:
     return lambda data, axis=None, keepdims=False: _reduce(data, axis, keepdims, reducer)
 
 
-def _index_reduction(beats: Callable[..., Any], worst: Callable[..., Any]) -> Callable[..., Any]:
+def _index_reduction(beats: Callable[..., Any], worst: Callable[..., Any], sign: int) -> Callable[..., Any]:
     def reduce(data: Tensor, axis: Any = None, keepdims: bool = False, select_last_index: bool = False) -> Any:
         def combine(x: Any, y: Any) -> Any:
-            wins_tie = T.Or(y[0] < 0, T.And(x[0] >= 0, x[0] > y[0] if select_last_index else x[0] < y[0]))
-            keeps = T.Or(T.Or(y[0] < 0, T.And(x[0] >= 0, beats(x[1], y[1]))), T.And(x[1] == y[1], wins_tie))
+            wins_tie = x[0] > y[0] if select_last_index else x[0] < y[0]
+            keeps = T.Or(beats(x[1], y[1]), T.And(x[1] == y[1], wins_tie))
             return T.Select(keeps, x[0], y[0]), T.Select(keeps, x[1], y[1])
+
+        def loser(index_dtype: str, dtype: str) -> Any:
+            """Any element beats it, or wins the tie."""
+            value = T.const(sign * math.inf, dtype) if "float" in dtype else worst(dtype)
+            return -1 if select_last_index else T.max_value(index_dtype), value
 
         def with_index(value: Any, axes: list[Any]) -> Any:
             index = ravel_index([item.var for item in axes], [item.dom.extent for item in axes])
-            return te.comm_reducer(combine, lambda _, dtype: (-1, worst(dtype)))((cast(index, "int32"), value), axes)
+            return te.comm_reducer(combine, loser)((cast(index, "int32"), value), axes)
 
         indices = _reduce(data, axis, keepdims, with_index, "red_temp")[0]
         return named_compute(indices.shape, lambda at: indices(*at), f"{data.op.name}_red", "comm_reduce_idx")
@@ -248,6 +254,6 @@ OPERATORS |= {
     "prod": _reduction(te.comm_reducer(operator.mul, lambda dtype: 1)),
     "all": _reduction(te.comm_reducer(T.And, lambda dtype: True)),
     "any": _reduction(te.comm_reducer(T.Or, lambda dtype: False)),
-    "argmax": _index_reduction(operator.gt, T.min_value),
-    "argmin": _index_reduction(operator.lt, T.max_value),
+    "argmax": _index_reduction(operator.gt, T.min_value, -1),
+    "argmin": _index_reduction(operator.lt, T.max_value, 1),
 }

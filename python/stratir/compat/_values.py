@@ -17,6 +17,14 @@ class ForKind(IntEnum):
     THREAD_BINDING = 4
 
 
+class CallEffectKind(IntEnum):
+    ExprAnnotation = 0
+    Pure = 1
+    ReadState = 2
+    UpdateState = 3
+    Opaque = 3
+
+
 @dataclass(frozen=True)
 class PrimType:
     dtype: str

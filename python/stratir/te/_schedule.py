@@ -1,6 +1,5 @@
 """From tensors to a function: as it stands, or under a classic schedule."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,12 +17,6 @@ def _node(subject: Any) -> _Operation:
     if not isinstance(op, Operation):
         raise _error(f"expected a tensor or its operation, and got a value of type '{type(subject).__name__}'")
     return op._node
-
-
-def plain_scope(scope: str) -> str:
-    """TVM lets a scope carry a tag, as in "local.L0A", which means nothing on these targets."""
-    tagged = re.match(r"(local|global)[._:]", scope) if isinstance(scope, str) else None
-    return tagged[1] if tagged else scope
 
 
 class Stage:
@@ -104,7 +97,7 @@ class Stage:
         self._apply("compute_root")
 
     def set_scope(self, scope: str) -> None:
-        self._apply("set_scope", plain_scope(scope))
+        self._apply("set_scope", scope)
 
     def set_store_predicate(self, predicate: object) -> None:
         """Store only where `predicate` holds. It may use the variables of thread axes."""
@@ -153,11 +146,11 @@ class Schedule:
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Any:
         """Make `readers` read a copy of `tensor` in `scope`, and give the copy."""
         nodes = [_node(reader) for reader in _as_list(readers)]
-        return Operation._of(self[tensor]._apply("cache_read", tensor, plain_scope(scope), nodes))._outputs()
+        return Operation._of(self[tensor]._apply("cache_read", tensor, scope, nodes))._outputs()
 
     def cache_write(self, tensor: Any, scope: str) -> Any:
         """Compute into a new tensor in `scope`, and give that. The old stage is left to copy it."""
-        cache = Operation._of(self[_as_list(tensor)[0]]._apply("cache_write", plain_scope(scope)))
+        cache = Operation._of(self[_as_list(tensor)[0]]._apply("cache_write", scope))
         return (
             [cache.output(index) for index in range(cache.num_outputs)]
             if isinstance(tensor, list | tuple)
