@@ -51,7 +51,8 @@ lint: build-tests $(VENV)/has-lint
 	ruff format --check .
 	mypy
 	clang-format --dry-run --Werror $(CPP_FILES)
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -P $(JOBS) -n 4 clang-tidy -p $(BUILD) --quiet
+	tools/list-units $(BUILD) | xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD) --config-file=.clang-tidy --quiet
+	clang-tidy --quiet tests/fuzz/parser_fuzzer.cpp -- -std=c++20 -Isrc
 
 format: $(VENV)/has-lint
 	ruff format .
