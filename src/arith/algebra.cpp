@@ -52,7 +52,7 @@ AtomId Algebra::add(Atom atom) {
     atom.is_vector = atom.expr.dtype().is_vector();
     atom.reads_memory = atom.expr.reads_memory();
   }
-  summarize(atom);
+  if (atom.kind != Atom::Kind::variable) summarize(atom);
   atoms_.push_back(std::move(atom));
   return id;
 }

@@ -79,6 +79,7 @@ Analyzer::Analyzer() : algebra_(std::make_unique<Algebra>()) {}
 Analyzer::Analyzer(const ir::Function& function) : Analyzer() {
   std::unordered_set<ir::Var> sizes;
   const auto note_sizes = [&](const Expr& extent) {
+    if (extent.as<ir::IntLiteral>()) return;
     for (const ir::Var& var : ir::variables_of(extent)) sizes.insert(var);
   };
   bool has_scalars = false;
@@ -107,6 +108,14 @@ Analyzer::Scope::~Scope() { analyzer_.algebra_->undo(mark_); }
 
 void Analyzer::bind(const ir::Var& var, const ir::Range& range) {
   Algebra& algebra = *algebra_;
+  if (const auto count = ir::as_integer(range.extent);
+      count > 0 && count <= INT32_MAX && ir::is_integer(range.min, 0)) {
+    Atom::Knowledge& known = algebra.introduce(var);
+    known.bounds = {0, *count - 1};
+    known.first = 0;
+    known.last = *count - 1;
+    return;
+  }
   answer_or(algebra, false, [&] {
     Normalizer normalizer(algebra, expanded_index_mode);
     const Sum first = normalizer.value_of(range.min), extent = normalizer.value_of(range.extent);

@@ -20,8 +20,16 @@ Argument to_argument(nb::handle object, int depth = 0);
 Arguments to_arguments(nb::handle items, int depth) {
   if (depth > 32) throw Error("an argument of a schedule is nested too deeply");
   Arguments arguments;
+  if (is_sequence(items)) arguments.reserve(nb::len(items));
   for (const nb::handle item : items) arguments.push_back(to_argument(item, depth + 1));
   return arguments;
+}
+
+/// What a Python handle wraps, or null. Most arguments are handles, and this spares each a call into Python.
+ir::Expr token_of(nb::handle object) {
+  static const nb::handle name = PyUnicode_InternFromString("_token");
+  const nb::object token = nb::getattr(object, name, nb::none());
+  return nb::isinstance<ir::Var>(token) ? nb::cast<const ir::Expr&>(token) : ir::Expr();
 }
 
 Argument to_argument(nb::handle object, int depth) {
@@ -30,6 +38,7 @@ Argument to_argument(nb::handle object, int depth) {
     return to_value(object);
   }
   if (is_sequence(object)) return to_arguments(object, depth);
+  if (ir::Expr token = token_of(object)) return token;
   if (nb::isinstance<ir::Buffer>(object)) return to_buffer(object)->data;
   if (const ir::Expr expr = try_expr(object)) {
     if (const auto* text = expr.as<ir::StringLiteral>()) return Value(text->value);

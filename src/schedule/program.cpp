@@ -1,9 +1,11 @@
 #include "schedule/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/verify.h"
 #include "schedule/analysis/dataflow.h"
+#include "schedule/outline.h"
 #include "schedule/refusal.h"
 
 namespace stratir::schedule {
@@ -12,36 +14,49 @@ namespace {
 using namespace ir;
 
 /// Walks only the loops and blocks that lead to one site.
-class PathRewriter final : public Rewriter {
+class PathRewriter final : public OutlineRewriter {
  public:
   PathRewriter(const Site& target, StmtMapping change) : change_(change) {
+    path_.reserve(16);
     for (const Site* site = &target; site; site = site->parent) path_.push_back(site);
   }
 
  private:
-  Expr visit(const Expr& expr) override { return expr; }
-  Buffer declare(const Buffer& buffer, bool /*owns_data*/) override { return buffer; }
-
+  using OutlineRewriter::visit;
   Stmt visit(const Stmt& stmt) override {
     if (path_.empty()) return stmt;
-    if (!stmt.as<For>() && !stmt.as<Block>()) return descend(stmt);
-    if (Place::of(stmt) != path_.back()->place) return stmt;
+    const auto* loop = stmt.as<For>();
+    if (!loop && !stmt.as<Block>()) return descend_outline(stmt);
+    const Place& wanted = path_.back()->place;
+    if (loop ? loop->var != wanted.loop : wanted.loop || Place::of(stmt) != wanted) return stmt;
     path_.pop_back();
-    return path_.empty() ? change_(stmt) : descend(stmt);
+    return path_.empty() ? change_(stmt) : descend_outline(stmt);
   }
 
   StmtMapping change_;
   Sites path_;
 };
 
-Stmt change_blocks(const Stmt& root, FunctionRef<void(Block&)> change) {
-  return rewrite_stmts(root, [&](const Stmt& stmt) {
-    if (!stmt.as<Block>()) return stmt;
+/// Changes every block, the inner ones first.
+class BlockChanger final : public OutlineRewriter {
+ public:
+  explicit BlockChanger(FunctionRef<void(Block&)> change) : change_(change) {}
+
+ private:
+  using OutlineRewriter::visit;
+  Stmt visit(const Stmt& stmt) override {
+    if (!stmt.as<Block>()) return descend_outline(stmt);
     Block block = stmt.get<Block>();
-    change(block);
+    block.init = rewrite(block.init);
+    block.body = rewrite(block.body);
+    change_(block);
     return Stmt(std::move(block), stmt.span());
-  });
-}
+  }
+
+  FunctionRef<void(Block&)> change_;
+};
+
+Stmt change_blocks(const Stmt& root, FunctionRef<void(Block&)> change) { return BlockChanger(change).rewrite(root); }
 
 Stmt without_numbers(const Stmt& root) {
   return change_blocks(root, [](Block& block) { block.annotations.erase(block_id_key); });
@@ -68,38 +83,38 @@ Stmt find_twin(const Stmt& numbered, const Stmt& published, const Stmt& target) 
 }  // namespace
 
 Program::Program(const Function& function)
-    : function_(function), published_(std::make_shared<const Function>(function.with_body(with_root(function.body)))) {
-  function_.body = change_blocks(published_->body, [&](Block& block) { number(block); });
-  original_ = tree_ = std::make_shared<const Tree>(function_);
+    : published_(std::make_shared<const Function>(function.with_body(with_root(function.body)))) {
+  body_ = change_blocks(published_->body, [&](Block& block) { number(block); });
+  original_ = tree_ = std::make_shared<const Tree>(function.with_body(body_));
 }
 
 void Program::commit() {
-  if (function_.body.same_as(tree_->function().body)) return;
+  if (body_.same_as(tree_->function().body) && params_.empty()) return;
+  Function function = tree_->function().with_body(body_);
+  if (!params_.empty()) function.params = std::exchange(params_, {});
   try {
-    if (tree_->has_loose_definitions()) verify(function_);
+    if (tree_->has_loose_definitions()) verify(function);
   } catch (const Error& error) {
     throw Refusal{error.span(), cat("afterwards ", error.cause()),
                   "define it inside the block that uses it, or before all the loops"};
   }
-  tree_ = std::make_shared<const Tree>(function_);
+  tree_ = std::make_shared<const Tree>(std::move(function));
   published_ = nullptr;
 }
 
 const Function& Program::published() {
-  if (!published_) published_ = std::make_shared<const Function>(function_.with_body(without_numbers(function_.body)));
+  if (!published_) published_ = std::make_shared<const Function>(tree_->function().with_body(without_numbers(body_)));
   return *published_;
 }
 
-Stmt Program::published(const Site& site) { return find_twin(function_.body, published().body, site.stmt); }
+Stmt Program::published(const Site& site) { return find_twin(body_, published().body, site.stmt); }
 
 Place Program::number(Block& block) {
   block.annotations.set(block_id_key, ++blocks_);
   return {blocks_};
 }
 
-void Program::update(const Site& site, StmtMapping change) {
-  function_.body = PathRewriter(site, change).rewrite(function_.body);
-}
+void Program::update(const Site& site, StmtMapping change) { body_ = PathRewriter(site, change).rewrite(body_); }
 
 void Program::update_block(const Site& site, FunctionRef<void(Block&)> change) {
   update(site, [&](const Stmt& stmt) {
@@ -137,7 +152,8 @@ void Program::allocate(const Site& scope, const Buffer& buffer) {
 }
 
 void Program::replace_parameter(const Buffer& from, const Buffer& to) {
-  for (Param& param : function_.params) {
+  if (params_.empty()) params_ = tree_->function().params;
+  for (Param& param : params_) {
     if (param.buffer == from) param = {to->data, to};
   }
 }

@@ -40,7 +40,8 @@ class Program {
   [[nodiscard]] bool was_covered(const Site& scope);
 
  private:
-  ir::Function function_;
+  ir::Stmt body_;
+  std::vector<ir::Param> params_;  ///< Empty unless an edit has changed one.
   std::shared_ptr<const Tree> tree_;
   std::shared_ptr<const Tree> original_;
   std::shared_ptr<const ir::Function> published_;

@@ -272,6 +272,7 @@ Handles Step::commit(State& state, std::string_view name) {
   if (moves_work_) state.working_on = state.module.functions[*function_].key;
   state.random = random_;
   Handles handles;
+  handles.reserve(results_.size());
   for (Meaning& result : results_) {
     const bool is_number = result.kind == Meaning::Kind::number;
     const char letter = is_number ? 'v' : result.kind == Meaning::Kind::loop ? 'l' : 'b';

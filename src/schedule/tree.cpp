@@ -12,6 +12,9 @@ using namespace ir;
 
 namespace {
 
+/// Room for this many sites spares most lists their growing.
+constexpr size_t usual_count = 12;
+
 bool only_groups(const Block& block) { return block.axes.empty() && block.reads.empty() && block.writes.empty(); }
 
 }  // namespace
@@ -32,6 +35,7 @@ const Site& Site::scope() const {
 
 Sites Site::loops(const Site* top) const {
   Sites found;
+  found.reserve(usual_count);
   for (const Site* site = parent; site && site != top && (top || site->loop()); site = site->parent) {
     if (site->loop()) found.push_back(site);
   }
@@ -39,17 +43,19 @@ Sites Site::loops(const Site* top) const {
   return found;
 }
 
+Sites Site::children() const {
+  Sites found;
+  for (const Site* site = next; site && holds(*site); site = site->next) {
+    if (site->parent == this) found.push_back(site);
+  }
+  return found;
+}
+
 Sites Site::leaves() const {
   Sites found;
-  Sites pending(children.rbegin(), children.rend());
-  while (!pending.empty()) {
-    const Site* site = pending.back();
-    pending.pop_back();
-    if (site->loop()) {
-      pending.insert(pending.end(), site->children.rbegin(), site->children.rend());
-    } else {
-      found.push_back(site);
-    }
+  found.reserve(usual_count);
+  for (const Site* site = next; site && holds(*site); site = site->next) {
+    if (!site->loop() && (found.empty() || !found.back()->holds(*site))) found.push_back(site);
   }
   return found;
 }
@@ -69,6 +75,8 @@ void append_text(std::string& out, const Site& site) {
 
 bool has_block(const Stmt& stmt) {
   if (stmt.as<Block>() || stmt.as<Store>()) return stmt.as<Block>();
+  if (const auto* loop = stmt.as<For>()) return has_block(loop->body);
+  if (const auto* list = stmt.as<Sequence>()) return std::any_of(list->items.begin(), list->items.end(), has_block);
   return any_stmt(stmt, [](const Stmt& part) { return part.kind() == StmtKind::block; });
 }
 
@@ -89,9 +97,11 @@ bool Tree::defines_within(const Var& var, const Site& top) const {
 }
 
 Site& Tree::add_site(const Stmt& stmt, Place place, const Position& at) {
-  Site& site = sites_.emplace_back(Site{stmt, std::move(place), at.parent, {}, at.slot, at.guarded, sites_.size()});
-  site.end = sites_.size();
-  if (at.parent) at.parent->children.push_back(&site);
+  Site* last = sites_.empty() ? nullptr : &sites_.back();
+  const size_t order = last ? last->order + 1 : 0;
+  Site& site =
+      sites_.emplace_back(Site{stmt, std::move(place), at.parent, nullptr, at.slot, at.guarded, order, order + 1});
+  if (last) last->next = &site;
   return site;
 }
 
@@ -108,7 +118,7 @@ void Tree::add(const Stmt& stmt, const Position& at) {
   Position inner = at;
   inner.guarded = at.guarded || stmt.as<If>() || stmt.as<While>();
   const auto add_header = [&](const Expr& expr) {
-    if (expr.reads_memory()) add_plain(Stmt(Evaluate{expr}, stmt.span()), at);
+    if (expr.reads_memory()) add_plain(headers_.emplace_front(Evaluate{expr}, stmt.span()), at);
   };
   if (const auto* loop = stmt.as<For>()) {
     add_header(loop->min);
@@ -123,7 +133,7 @@ void Tree::add(const Stmt& stmt, const Position& at) {
 void Tree::add_body(const Stmt& body, Site& parent) {
   size_t slot = 0;
   for (const Stmt& item : items_of(body)) add(item, {&parent, slot++, parent.guarded && parent.loop()});
-  parent.end = sites_.size();
+  parent.end = sites_.back().end;
 }
 
 void Tree::add_plain(const Stmt& stmt, const Position& at) {

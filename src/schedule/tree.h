@@ -1,5 +1,6 @@
 #pragma once
 #include <deque>
+#include <forward_list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -26,14 +27,14 @@ using Sites = std::vector<const Site*>;
 
 /// A block, a loop around one, or a plain statement beside one. Blocks and plain statements are the leaves of a scope.
 struct Site {
-  ir::Stmt stmt;
-  Place place;  ///< Empty for a plain statement.
+  const ir::Stmt& stmt;  ///< The tree keeps it alive.
+  Place place;           ///< Empty for a plain statement.
   const Site* parent = nullptr;
-  Sites children{};
-  size_t slot = 0;       ///< The item of the parent's body that this is, or is in.
-  bool guarded = false;  ///< Whether a branch or a `while` stands between this and its scope.
-  size_t order = 0;      ///< In the program, parents first.
-  size_t end = 0;        ///< The order that follows the last site within this one.
+  const Site* next = nullptr;  ///< In order.
+  size_t slot = 0;             ///< The item of the parent's body that this is, or is in.
+  bool guarded = false;        ///< Whether a branch or a `while` stands between this and its scope.
+  size_t order = 0;            ///< In the program, parents first.
+  size_t end = 0;              ///< The order that follows the last site within this one.
   std::optional<arith::AccessRegions> inferred{};
 
   [[nodiscard]] const ir::For* loop() const { return place.loop ? stmt.as<ir::For>() : nullptr; }
@@ -48,6 +49,7 @@ struct Site {
   [[nodiscard]] const Site& scope() const;
   /// The loops around this, outermost first, up to `top` or else up to the scope. Neither end is among them.
   [[nodiscard]] Sites loops(const Site* top = nullptr) const;
+  [[nodiscard]] Sites children() const;
   /// The leaves that are reached through loops alone.
   [[nodiscard]] Sites leaves() const;
   /// The child of `ancestor` that holds this.
@@ -93,6 +95,7 @@ class Tree {
 
   ir::Function function_;
   std::deque<Site> sites_;
+  std::forward_list<ir::Stmt> headers_;  ///< Stand for the loads in the bounds of loops and in conditions.
   bool has_loose_definitions_ = false;
 };
 

@@ -27,12 +27,11 @@ void require_only_writer(const Site& block) {
 }
 
 bool is_covered(const Tree& tree, const Site& leaf, const Region& read, const Sites& writers) {
+  if (writers.empty() || writers[0]->order >= leaf.order) return true;
   Exprs point, conditions;
   for (const Expr& size : read.buffer->shape) point.push_back(Var("index", size.dtype()));
-  bool has_writer = false;
   for (const Site* writer : writers) {
     if (writer->order >= leaf.order) break;
-    has_writer = true;
     const Site& top = writer->common_ancestor(leaf);
     Facts facts(tree, top);
     for (const Region& write : writer->writes()) {
@@ -43,7 +42,6 @@ bool is_covered(const Tree& tree, const Site& leaf, const Region& read, const Si
       conditions.push_back(logical_not(logical_and(written->condition, is_inside(point, written->box))));
     }
   }
-  if (!has_writer) return true;
   Facts facts(tree, *leaf.parent);
   const Box whole = box_of(read.buffer);
   for (size_t axis = 0; axis < point.size(); ++axis) facts.bind(point[axis].as_var(), whole[axis]);
@@ -181,7 +179,7 @@ bool reads_old_value(const Tree& tree, const Site& block, const Buffer& buffer) 
       return axis.axis_kind == AxisKind::reduce && !facts.at_most(substitute(axis.value, first_trip), axis.domain.min);
     });
   }
-  if (block.children.empty()) return find_region(block.reads(), buffer);
+  if (block.children().empty()) return find_region(block.reads(), buffer);
   const Sites readers = readers_of(block, buffer), writers = writers_of(block, buffer);
   return std::any_of(readers.begin(), readers.end(), [&](const Site* reader) {
     return writers.empty() || writers[0]->order >= reader->order ||
@@ -202,12 +200,22 @@ std::optional<Read> find_uncovered_read(const Tree& tree, const Site& scope) {
 
 void require_pipeline(Program& program, const Site& scope) {
   const Sites leaves = scope.leaves();
-  auto writers = writers_by_memory(leaves);
+  using Write = std::pair<const void*, const Site*>;
+  std::vector<Write> writes;  // By memory, and then the latest first.
+  writes.reserve(leaves.size());
+  for (const Site* leaf : leaves) {
+    for (const Region& write : leaf->writes()) writes.emplace_back(write.buffer->data.node(), leaf);
+  }
+  const auto by_memory = [](const Write& a, const Write& b) { return std::less()(a.first, b.first); };
+  std::sort(writes.begin(), writes.end(), [&](const Write& a, const Write& b) {
+    return a.first == b.first ? a.second->order > b.second->order : by_memory(a, b);
+  });
   for (const Site* leaf : leaves) {
     for (const Region& read : leaf->reads()) {
-      const Sites& all = writers[read.buffer->data];
-      if (all.empty() || all.back()->order <= leaf->order) continue;
-      refuse(*all.back(), cat(*all.back(), " overwrites '", read.buffer->name, "' after ", *leaf, " has read it"));
+      const Write wanted{read.buffer->data.node(), nullptr};
+      const auto last = std::lower_bound(writes.begin(), writes.end(), wanted, by_memory);
+      if (last == writes.end() || last->first != wanted.first || last->second->order <= leaf->order) continue;
+      refuse(*last->second, cat(*last->second, " overwrites '", read.buffer->name, "' after ", *leaf, " has read it"));
     }
   }
   if (program.was_covered(scope)) return;

@@ -50,12 +50,14 @@ Expr cancel_factors(const Expr& a, const Expr& b) {
 
 Iterators iterators_of(const Sites& loops) {
   Iterators iterators;
+  iterators.reserve(loops.size());
   for (const Site* site : loops) iterators.push_back({site->loop()->var, {site->loop()->min, site->loop()->extent}});
   return iterators;
 }
 
 Iterators iterators_of(const Block& block) {
   Iterators iterators;
+  iterators.reserve(block.axes.size());
   for (const BlockAxis& axis : block.axes) iterators.push_back({axis.var, axis.domain});
   return iterators;
 }
@@ -93,6 +95,7 @@ Substitution bindings_of(const Site& leaf) {
 
 Exprs values_of(const Block& block) {
   Exprs values;
+  values.reserve(block.axes.size());
   for (const BlockAxis& axis : block.axes) values.push_back(axis.value);
   return values;
 }
@@ -104,18 +107,41 @@ Expr conjoin(Expr a, const Expr& b) {
   return a;
 }
 
+Expr times(const Expr& a, const Expr& b) {
+  if (a.dtype() != b.dtype()) return a * b;
+  return is_integer(b, 1) ? a : is_integer(a, 1) ? b : binary(BinaryOp::mul, a, b);
+}
+
 Facts::Facts(const Tree& tree, const Site& at) : Analyzer(tree.function()) {
   for (const Param& param : tree.function().params) {
     for (size_t axis = 0; param.buffer && axis < param.buffer->shape.size(); ++axis) {
       if (param.buffer->shape[axis].as<Binary>()) assume(ge(param.buffer->shape[axis], 0));
     }
   }
-  Sites path;
-  for (const Site* site = &at; site; site = site->parent) path.push_back(site);
-  for (auto site = path.rbegin(); site != path.rend(); ++site) {
-    if (const For* loop = (*site)->loop()) bind(loop->var, {loop->min, loop->extent});
-    if (const Block* block = (*site)->block()) bind(iterators_of(*block));
-  }
+  bind_path(at);
+}
+
+void Facts::bind_path(const Site& site) {
+  if (site.parent) bind_path(*site.parent);
+  if (const For* loop = site.loop()) bind(loop->var, {loop->min, loop->extent});
+  if (const Block* block = site.block()) bind(iterators_of(*block));
+}
+
+arith::Interval Facts::rough_bounds(const Expr& index) {
+  if (const auto value = as_integer(index)) return {*value, *value};
+  if (index.dtype() != dtypes::i32 && index.dtype() != dtypes::i64) return {};
+  if (index.as<Variable>()) return bounds(index);
+  const auto* node = index.as<Binary>();
+  if (!node) return {};
+  const arith::Interval a = rough_bounds(node->a);
+  if (!a.is_bounded()) return {};
+  const int64_t divisor = as_integer(node->b).value_or(0);
+  arith::Interval result;
+  if (node->op == BinaryOp::add) result = a + rough_bounds(node->b);
+  if (node->op == BinaryOp::mul) result = a * rough_bounds(node->b);
+  if (node->op == BinaryOp::floor_div && divisor > 0) result = divide_down(a, divisor);
+  if (node->op == BinaryOp::floor_mod && divisor > 0) result = {0, divisor - 1};
+  return result.within(INT32_MIN, INT32_MAX) ? result : arith::Interval{};
 }
 
 void Facts::bind(const Iterators& iterators) {
@@ -160,7 +186,8 @@ Expr Facts::unless_proven_lt(const Expr& a, const Expr& b) {
 
 Expr Facts::unless_proven_within(const Expr& index, const Range& range) {
   const auto first = as_integer(range.min), count = as_integer(range.extent);
-  if (first == 0 && count && bounds(index).within(0, *count - 1)) return {};
+  if (first == 0 && count && (rough_bounds(index).within(0, *count - 1) || bounds(index).within(0, *count - 1)))
+    return {};
   return logical_and(unless_proven_le(range.min, index), unless_proven_lt(index, range.min + range.extent));
 }
 
@@ -173,12 +200,15 @@ Expr Facts::unless_proven(const Expr& condition) {
 }
 
 bool Facts::same(const Expr& a, const Expr& b) {
-  if (as_integer(a) && as_integer(b)) return as_integer(a) == as_integer(b);
+  if (a.same_as(b)) return true;
+  const auto *x = a.as<IntLiteral>(), *y = b.as<IntLiteral>();
+  if (x && y) return x->value == y->value;
   return equal(a, b) || constant(a - b) == 0;
 }
 
 bool Facts::at_most(const Expr& a, const Expr& b) {
-  if (as_integer(a) && as_integer(b)) return *as_integer(a) <= *as_integer(b);
+  const auto *x = a.as<IntLiteral>(), *y = b.as<IntLiteral>();
+  if (x && y) return x->value <= y->value;
   return equal(a, b) || prove(le(a, b));
 }
 

@@ -30,6 +30,9 @@ using Iterators = std::vector<Iterator>;
 /// `a and b` as one chain from the left. Either may be null.
 [[nodiscard]] ir::Expr conjoin(ir::Expr a, const ir::Expr& b);
 
+/// `a * b`, at once where one is the other's unit, as it mostly is among digits and their scales.
+[[nodiscard]] ir::Expr times(const ir::Expr& a, const ir::Expr& b);
+
 /// An analyzer that knows the loops and axes around a site, and writes its results as TVM's users expect to read them.
 class Facts : public arith::Analyzer {
  public:
@@ -59,6 +62,9 @@ class Facts : public arith::Analyzer {
   [[nodiscard]] ir::Expr quotient(const ir::Expr& a, const ir::Expr& b);
 
  private:
+  /// From the bounds of the variables alone, which is cheap, and enough for most indices.
+  arith::Interval rough_bounds(const ir::Expr& index);
+  void bind_path(const Site& site);
   ir::Expr comparison(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);
 };
 

@@ -17,15 +17,15 @@ Expr IterMap::to_expr(const Digit& digit, Expr* start) const {
   Expr value = from.var;
   for (const Digit& part : from.digits) value = value ? value + to_expr(part, nullptr) : to_expr(part, nullptr);
   if (start && is_whole(digit)) {
-    *start = from.start * digit.scale;
-    return value * digit.scale;
+    *start = times(from.start, digit.scale);
+    return times(value, digit.scale);
   }
-  value = value - from.start;
-  if (is_whole(digit)) return value * digit.scale;
+  if (!is_integer(from.start, 0) || from.start.dtype() != value.dtype()) value = value - from.start;
+  if (is_whole(digit)) return times(value, digit.scale);
   if (is_integer(digit.extent, 1)) return constant(value.dtype(), 0);
-  const Expr upper = digit.lower * digit.extent;
+  const Expr upper = times(digit.lower, digit.extent);
   if (!facts_->at_most(from.extent, upper)) value = floormod(value, upper);
-  return floordiv(value, digit.lower) * digit.scale;
+  return times(floordiv(value, digit.lower), digit.scale);
 }
 
 Expr IterMap::to_expr(const Sum& sum) const {
@@ -38,6 +38,7 @@ Expr IterMap::to_expr(const Sum& sum) const {
 /// A source is made after those that it is written with, so going backwards meets all uses of each before it.
 bool IterMap::check_digits() {
   std::vector<const Digit*> pending, uses;
+  pending.reserve(sources_.size() + sums_.size());
   std::vector<bool> all_known(sources_.size(), true);
   known_.assign(sources_.size(), false);
   for (const Sum& sum : sums_) {
@@ -83,7 +84,7 @@ bool IterMap::check_source(size_t source, std::vector<const Digit*> digits, bool
     const Digit& digit = **next;
     if (!facts_->quotient(digit.lower, reached)) return false;
     all_known = all_known && facts_->same(digit.lower, reached);
-    reached = digit.lower * digit.extent;
+    reached = times(digit.lower, digit.extent);
     digits.erase(next);
   }
   const bool fits = facts_->same(reached, extent);

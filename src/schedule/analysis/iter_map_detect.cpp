@@ -11,12 +11,13 @@ class IterMap::Detector {
  public:
   Detector(IterMap& map, const Iterators& iterators, bool keep_units)
       : facts_(*map.facts_), sources_(map.sources_), iterators_(iterators), keep_units_(keep_units) {
-    sources_.reserve(iterators.size() * 2);
+    sources_.reserve(iterators.size() + 4);
     for (const auto& [var, range] : iterators) sources_.push_back({var, {}, range.min, range.extent});
   }
 
   /// Inner bounds come first, since the outer ones are written with them.
   bool apply(const Expr& predicate) {
+    if (!predicate) return true;
     std::vector<std::pair<size_t, Expr>> parts;
     for (const Expr& part : conjuncts(predicate)) {
       size_t size = 0;
@@ -39,12 +40,20 @@ class IterMap::Detector {
     return {source, one(scale), sources_[source].extent, std::move(scale)};
   }
 
+  /// With room for the digits that are likely to be added to it.
+  static Sum single(Digit digit, const Expr& base) {
+    Sum sum{{}, base};
+    sum.digits.reserve(4);
+    sum.digits.push_back(std::move(digit));
+    return sum;
+  }
+
   std::optional<Sum> read(const Expr& expr) {
     if (!varies(expr)) return Sum{{}, expr};
     for (size_t i = 0; i < iterators_.size() && expr.as<Variable>(); ++i) {
       if (!iterators_[i].var.same_as(expr)) continue;
       if (!keep_units_ && is_integer(sources_[i].extent, 1)) return Sum{{}, sources_[i].start};
-      return Sum{{whole(i, one(expr))}, sources_[i].start};
+      return single(whole(i, one(expr)), sources_[i].start);
     }
     if (const auto* widened = expr.as<Cast>()) {
       const DType from = widened->value.dtype();
@@ -70,7 +79,7 @@ class IterMap::Detector {
 
   static std::optional<Sum> scaled(std::optional<Sum> sum, const Expr& factor) {
     if (!sum) return sum;
-    for (Digit& digit : sum->digits) digit.scale = digit.scale * factor;
+    for (Digit& digit : sum->digits) digit.scale = times(digit.scale, factor);
     if (!is_integer(sum->base, 0)) sum->base = sum->base * factor;
     if (is_integer(factor, 0)) sum->digits.clear();
     return sum;
@@ -85,7 +94,7 @@ class IterMap::Detector {
       const auto twin =
           std::find_if(a->digits.begin(), a->digits.end(), [&](const Digit& other) { return same(digit, other); });
       if (twin == a->digits.end()) {
-        a->digits.push_back(digit);
+        a->digits.push_back(std::move(digit));
       } else {
         twin->scale = twin->scale + digit.scale;
       }
@@ -124,7 +133,7 @@ class IterMap::Detector {
             whole(source_of({{digit.source, digit.lower, digit.extent, one(rest)}}, digit.extent, false), digit.scale);
       }
     }
-    digit = is_div ? Digit{digit.source, digit.lower * divisor, rest, one(rest)}
+    digit = is_div ? Digit{digit.source, times(digit.lower, divisor), rest, one(rest)}
                    : Digit{digit.source, digit.lower, divisor, digit.scale};
     return sum;
   }
@@ -152,8 +161,8 @@ class IterMap::Detector {
       for (size_t high = 0; high < digits.size(); ++high) {
         Digit& a = digits[low];
         const Digit& b = digits[high];
-        if (low == high || a.source != b.source || !facts_.same(a.lower * a.extent, b.lower) ||
-            !facts_.same(a.scale * a.extent, b.scale)) {
+        if (low == high || a.source != b.source || !facts_.same(times(a.lower, a.extent), b.lower) ||
+            !facts_.same(times(a.scale, a.extent), b.scale)) {
           continue;
         }
         a.extent = b.extent * a.extent;
@@ -213,13 +222,14 @@ class IterMap::Detector {
     if (sum.digits.empty() || (sum.digits.size() == 1 && !has_bounds)) return sum;
     const Expr unit = least_significant(sum.digits)->scale;
     std::vector<Digit> fused;
+    fused.reserve(sum.digits.size());
     Expr reach = one(unit);
     bool overlaps = false;
     while (!sum.digits.empty()) {
       std::optional<Digit> digit = take(*least_significant(sum.digits), sum.digits, sum.base);
       if (!digit || !(digit->scale = facts_.quotient(digit->scale, unit))) return std::nullopt;
       if (facts_.same(digit->scale, reach)) {
-        reach = digit->extent * digit->scale;
+        reach = times(digit->extent, digit->scale);
       } else if (as_integer(digit->scale).value_or(0) > 0 && facts_.at_most(digit->scale, reach)) {
         overlaps = overlaps || !is_integer(digit->extent, 1);
         reach = reach + (digit->extent - 1) * digit->scale;
@@ -230,7 +240,8 @@ class IterMap::Detector {
     }
     Digit digit = fused.size() == 1 ? fused[0] : whole(source_of(std::move(fused), reach, overlaps), unit);
     digit.scale = unit;
-    return Sum{{std::move(digit)}, sum.base};
+    sum.digits.push_back(std::move(digit));
+    return sum;
   }
 
   bool apply_bound(const Expr& condition) {
@@ -292,6 +303,7 @@ std::optional<IterMap> IterMap::detect(const Exprs& indices, const Iterators& it
   IterMap map(facts);
   Detector detector(map, iterators, keep_units);
   if (!detector.apply(predicate)) return std::nullopt;
+  map.sums_.reserve(indices.size());
   for (const Expr& index : indices) {
     std::optional<Sum> sum = detector.read_fused(index);
     if (!sum) return std::nullopt;

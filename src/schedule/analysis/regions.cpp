@@ -1,6 +1,7 @@
 #include "schedule/analysis/regions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/build.h"
 #include "schedule/analysis/iter_map.h"
@@ -21,7 +22,8 @@ Range between(const Expr& first, const Expr& last, Facts& facts) {
   return {begin, facts.tidy(last + 1 - begin)};
 }
 
-/// The usual index: terms that do not vary, and small multiples of iterators that run from zero to a constant.
+/// The usual index: terms that do not vary, and small multiples of iterators from zero to a constant, or of their
+/// digits.
 struct PlainSum {
   const Iterators& iterators;
   Expr fixed;
@@ -32,18 +34,39 @@ struct PlainSum {
       fixed = fixed ? fixed + expr * scale : expr * scale;
       return true;
     }
-    if (const auto* node = expr.as<Binary>()) {
-      if (node->op == BinaryOp::add) return add(node->a, scale) && add(node->b, scale);
-      const int64_t factor = node->op == BinaryOp::mul ? as_integer(node->b).value_or(0) : 0;
+    const auto* node = expr.as<Binary>();
+    if (node && node->op == BinaryOp::add) return add(node->a, scale) && add(node->b, scale);
+    if (node && node->op == BinaryOp::mul) {
+      const int64_t factor = as_integer(node->b).value_or(0);
       return factor > 0 && factor <= INT32_MAX / scale && add(node->a, scale * factor);
     }
-    for (const auto& [var, range] : iterators) {
-      const int64_t extent = var.same_as(expr) && is_integer(range.min, 0) ? as_integer(range.extent).value_or(0) : 0;
-      if (extent > 0 && extent <= INT32_MAX) return (reach += (extent - 1) * scale) < INT32_MAX;
+    const int64_t count = count_values(expr);
+    return count > 0 && count <= INT32_MAX && (reach += (count - 1) * scale) < INT32_MAX;
+  }
+
+  /// Of an iterator or of a whole digit of one, or else 0. All digits are least in the first trip and greatest in the
+  /// last.
+  [[nodiscard]] int64_t count_values(const Expr& expr) const {
+    if (const auto* node = expr.as<Binary>()) {
+      const bool divides = node->op == BinaryOp::floor_div || node->op == BinaryOp::floor_mod;
+      const int64_t divisor = divides ? as_integer(node->b).value_or(0) : 0;
+      const int64_t count = divisor > 0 ? count_values(node->a) : 0;
+      if (count <= 0 || count % divisor != 0) return 0;
+      return node->op == BinaryOp::floor_div ? count / divisor : divisor;
     }
-    return false;
+    for (const auto& [var, range] : iterators) {
+      if (var.same_as(expr) && is_integer(range.min, 0)) return as_integer(range.extent).value_or(0);
+    }
+    return 0;
   }
 };
+
+std::optional<Range> relax_plain_sum(const Range& range, const Iterators& iterators, Facts& facts) {
+  PlainSum sum{iterators, {}};
+  if (!as_integer(range.extent) || !uses_any(range.min, iterators) || !sum.add(range.min, 1)) return std::nullopt;
+  return Range{sum.fixed ? facts.tidy(sum.fixed) : constant(range.min.dtype(), 0),
+               cast(range.min.dtype(), range.extent) + sum.reach};
+}
 
 std::optional<Box> dense_box(const Box& touched, const Iterators& loops, const Expr& predicate, Facts& facts) {
   const auto map = IterMap::detect(first_corner(touched), loops, predicate, facts);
@@ -84,6 +107,7 @@ bool only_guards_bounds(const Expr& condition, const Box& touched, const Box& bo
 
 Box box_of(const Exprs& point) {
   Box box;
+  box.reserve(point.size());
   for (const Expr& index : point) box.push_back({index, constant(index.dtype(), 1)});
   return box;
 }
@@ -102,6 +126,7 @@ Exprs substitute(Exprs exprs, const Substitution& values) {
 
 Exprs first_corner(const Box& box) {
   Exprs point;
+  point.reserve(box.size());
   for (const Range& range : box) point.push_back(range.min);
   return point;
 }
@@ -126,10 +151,7 @@ Range hull(const Range& a, const Range& b, Facts& facts) {
 
 Range relax(const Range& range, const Iterators& iterators, Facts& facts) {
   if (!uses_any(range.min, iterators) && !uses_any(range.extent, iterators)) return facts.tidy(range);
-  if (PlainSum sum{iterators, {}}; as_integer(range.extent) && sum.add(range.min, 1)) {
-    return {sum.fixed ? facts.tidy(sum.fixed) : constant(range.min.dtype(), 0),
-            cast(range.min.dtype(), range.extent) + sum.reach};
-  }
+  if (auto plain = relax_plain_sum(range, iterators, facts)) return std::move(*plain);
   const auto varies = [&](const Var& var) { return uses_any(var, iterators); };
   arith::Extremes ends = facts.relax(range.min, varies);
   if (!is_integer(range.extent, 1)) ends.max = facts.relax(range.min + range.extent - 1, varies).max;
@@ -175,9 +197,17 @@ Box Trip::upper_bound(const Site& leaf, const Region& region) const {
   Box box = substitute(region.ranges, bindings_of(leaf));
   {
     const Facts::Scope scope(facts);
-    facts.bind(iterators_of(leaf.loops(&top)));
-    for (Range& range : box)
-      range = has_unknowns(range.min) || has_unknowns(range.extent) ? Range{} : relax(range, loops, facts);
+    bool is_bound = false;  // Most indices are plain sums, which need no facts about the inner loops.
+    for (Range& range : box) {
+      if (has_unknowns(range.min) || has_unknowns(range.extent)) {
+        range = {};
+      } else if (auto plain = relax_plain_sum(range, loops, facts)) {
+        range = std::move(*plain);
+      } else {
+        if (!std::exchange(is_bound, true)) facts.bind(iterators_of(leaf.loops(&top)));
+        range = relax(range, loops, facts);
+      }
+    }
   }
   for (size_t axis = 0; axis < box.size(); ++axis) {
     if (!box[axis].min || has_unknowns(box[axis].min) || has_unknowns(box[axis].extent))

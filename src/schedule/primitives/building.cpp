@@ -4,6 +4,7 @@
 
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/iter_map.h"
+#include "schedule/outline.h"
 
 namespace stratir::schedule {
 namespace {
@@ -13,13 +14,16 @@ using namespace ir;
 class Redirector final : public Rewriter {
  public:
   Redirector(const Buffer& from, const Buffer& to, const Exprs& origin, Facts* facts)
-      : to_(to), origin_(origin), facts_(facts) {
+      : to_(to),
+        origin_(origin),
+        facts_(facts),
+        shifts_(std::any_of(origin.begin(), origin.end(), [](const Expr& start) { return !is_integer(start, 0); })) {
     replace(from, to);
   }
 
   Stmt run(const Stmt& stmt) {
-    const Stmt result = rewrite(stmt);
-    if (origin_.empty()) return result;
+    Stmt result = rewrite(stmt);
+    if (!shifts_) return result;
     return rewrite_accesses(result, [&](Buffer& buffer, Exprs& indices) {
       for (size_t axis = 0; axis < indices.size() && buffer == to_; ++axis)
         indices[axis] = shifted(indices[axis], axis);
@@ -35,7 +39,7 @@ class Redirector final : public Rewriter {
       if (scope != match.buffer->scope) replace(match.buffer, match.buffer.with_new_data(scope));
     }
     Stmt result = descend(stmt);
-    if (origin_.empty()) return result;
+    if (!shifts_) return result;
     Block block = result.get<Block>();
     for (Region& region : block.reads) shift(region);
     for (Region& region : block.writes) shift(region);
@@ -56,26 +60,29 @@ class Redirector final : public Rewriter {
   const Buffer& to_;
   const Exprs& origin_;
   Facts* facts_;
+  bool shifts_;
 };
 
-class BindingNormalizer final : public Rewriter {
+class BindingNormalizer final : public OutlineRewriter {
  public:
   BindingNormalizer(const Tree& tree, const Site& site, bool keep_units)
       : facts_(tree, site.scope()), loops_(iterators_of(site.loops())), keep_units_(keep_units) {}
 
  private:
-  Expr visit(const Expr& expr) override { return expr; }
-
+  using OutlineRewriter::visit;
   Stmt visit(const Stmt& stmt) override {
     const auto* old = stmt.as<Block>();
-    if (!old || old->axes.empty()) return descend(stmt);
+    if (!old || old->axes.empty()) return descend_outline(stmt);
     const auto map = map_bindings(*old, loops_, facts_, keep_units_);
     if (!map) return stmt;
-    Block block = *old;
-    for (size_t i = 0; i < block.axes.size(); ++i) {
-      block.axes[i].value = cast(block.axes[i].value.dtype(), map->to_expr(map->sums()[i]));
+    std::optional<Block> block;
+    for (size_t i = 0; i < old->axes.size(); ++i) {
+      Expr value = cast(old->axes[i].value.dtype(), map->to_expr(map->sums()[i]));
+      if (equal(value, old->axes[i].value)) continue;
+      if (!block) block = *old;
+      block->axes[i].value = std::move(value);
     }
-    return Stmt(std::move(block), stmt.span());
+    return block ? Stmt(std::move(*block), stmt.span()) : stmt;
   }
 
   using Rewriter::visit_body;
@@ -104,9 +111,10 @@ void put_indices_first(std::vector<Region>& reads) {
 }
 
 bool leaves_early(const Stmt& stmt, bool in_inner_loop) {
+  if (const auto* loop = stmt.as<For>()) return leaves_early(loop->body, true);
   bool found = stmt.as<Return>() || (stmt.as<Jump>() && !in_inner_loop);
-  const bool is_loop = stmt.as<For>() || stmt.as<While>();
-  for_each_child(stmt, {}, [&](const Stmt& child) { found = found || leaves_early(child, in_inner_loop || is_loop); });
+  for_each_child(stmt, {},
+                 [&](const Stmt& child) { found = found || leaves_early(child, in_inner_loop || stmt.as<While>()); });
   return found;
 }
 
@@ -137,6 +145,7 @@ Iterator make_iterator(std::string name, const Range& range) {
 
 Iterators make_iterators(std::string_view prefix, const Exprs& extents) {
   Iterators iterators;
+  iterators.reserve(extents.size());
   for (const Expr& extent : extents)
     iterators.push_back(make_iterator(cat(prefix, iterators.size()), from_zero(extent)));
   return iterators;
@@ -146,18 +155,21 @@ Range from_zero(const Expr& extent) { return {constant(extent.dtype(), 0), exten
 
 Exprs vars_of(const Iterators& iterators) {
   Exprs vars;
+  vars.reserve(iterators.size());
   for (const Iterator& iterator : iterators) vars.push_back(iterator.var);
   return vars;
 }
 
 Exprs extents_of(const Box& box) {
   Exprs extents;
+  extents.reserve(box.size());
   for (const Range& range : box) extents.push_back(range.extent);
   return extents;
 }
 
 Stmt nest(const Iterators& loops, Stmt body) {
   std::vector<For> headers;
+  headers.reserve(loops.size());
   for (const auto& [var, range] : loops) headers.push_back({var, range.min, range.extent, {}});
   return nest(std::move(headers), std::move(body));
 }

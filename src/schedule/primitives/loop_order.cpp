@@ -141,7 +141,7 @@ void require_mergeable(const Tree& tree, const Site& top, const std::vector<Site
       });
     }
     const auto [from, to] = std::minmax(a[0]->order, roots.back()->order);
-    for (const Site* passed : top.children) {
+    for (const Site* passed : top.children()) {
       if (passed->order < from || passed->order > to || contains(roots, passed)) continue;
       require_no_conflict(tree, top, *a[0], *passed, [](const Substitution&) { return boolean(true); });
     }
