@@ -8,6 +8,7 @@ import stratir.compat
 sys.path += [str(Path(__file__).resolve().parents[1] / folder) for folder in ("bench", "tests")]
 
 import harness
+
 from browser import compile_errors
 
 stratir.compat.install()

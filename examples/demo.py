@@ -153,9 +153,8 @@ def run(describe, schedule, reference, input_count, size, target, device):
     ours = milliseconds(lambda: (module(*tensors), device.synchronize()))
     np.testing.assert_allclose(tensors[-1].numpy(), reference(*inputs), rtol=1e-3, atol=1e-3)
     theirs = milliseconds(lambda: reference(*inputs))
-    print(
-        f"  {describe.__name__:<8} {size:>4} x {size:<4}  built in {built:6.1f} ms  ran in {ours:7.2f} ms  NumPy {theirs:6.2f} ms  results agree"
-    )
+    times = f"built in {built:6.1f} ms  ran in {ours:7.2f} ms  NumPy {theirs:6.2f} ms"
+    print(f"  {describe.__name__:<8} {size:>4} x {size:<4}  {times}  results agree")
     return module
 
 

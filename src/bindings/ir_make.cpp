@@ -17,7 +17,8 @@ class Maker {
       return to_python(ir::Var(ir::Variable{text("name"), dtypes::handle, to_dtype(get("pointee")), scope()}, span_));
     }
     if (kind == "Call") {
-      return to_python(ir::Expr(ir::Call{dtypes::i32, ir::Intrinsic::unsupported, to_exprs(get("args")), text("callee")}));
+      return to_python(
+          ir::Expr(ir::Call{dtypes::i32, ir::Intrinsic::unsupported, to_exprs(get("args")), text("callee")}));
     }
     if (kind == "Buffer") return to_python(buffer());
     if (kind == "Function") return nb::cast(function());
@@ -153,7 +154,8 @@ class Maker {
 
 void bind_ir_makers(nb::module_& module) {
   module.def("_as_expr", [](nb::handle value) { return to_python(to_expr(value, caller_span())); }, nb::arg().none());
-  module.def("_dtype_name", [](nb::handle dtype) -> nb::object { return to_str(to_dtype(dtype).name()); }, nb::arg().none());
+  module.def(
+      "_dtype_name", [](nb::handle dtype) -> nb::object { return to_str(to_dtype(dtype).name()); }, nb::arg().none());
   module.def(
       "_error",
       [](nb::handle cause, nb::handle help) {

@@ -218,7 +218,8 @@ Expr broadcast(const Expr& value, int lanes, Span span) {
   if (value.dtype().is_vector() || !is_number(value.dtype())) {
     throw Error(span, cat(value.dtype(), " cannot be broadcast to ", lanes, " lanes"));
   }
-  return Expr(Broadcast{value, lanes}, span ? std::move(span) : value.span());
+  if (!span) span = value.span();
+  return Expr(Broadcast{value, lanes}, std::move(span));
 }
 
 Expr ramp(const Expr& base, const Expr& stride, int lanes, Span span) {

@@ -80,7 +80,7 @@ void describe_cuda(Target& target, const OptionReader& read) {
   int version = 0;
   if (target.arch.starts_with("sm_"))
     std::from_chars(&target.arch[3], target.arch.data() + target.arch.size(), version);
-  if (version <= 0) throw Error(cat("unknown CUDA architecture ", quote(target.arch))).help("write it like sm_80");
+  if (version < 30) throw Error(cat("unknown CUDA architecture ", quote(target.arch))).help("write it like sm_80");
   target.max_threads_per_block = 1024;
   target.max_block_extent = {1024, 1024, 64};
   target.max_grid_extent = {INT32_MAX, 65535, 65535};

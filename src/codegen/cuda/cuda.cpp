@@ -132,22 +132,6 @@ class CudaPrinter final : public Printer {
     return Printer::literal_suffix(dtype);
   }
 
-  std::string vector_element(const Buffer& buffer, const Expr& index) {
-    const std::string pointer = pointer_type(buffer, type(buffer->dtype.with_lanes(index.dtype().lanes)));
-    return cat("*(", pointer, ")&", element(buffer, index));
-  }
-
-  Code print_load(const Expr& expr) override {
-    if (!expr.dtype().is_vector()) return Printer::print_load(expr);
-    return {vector_element(expr.get<Load>().buffer, expr.get<Load>().indices[0]), Precedence::prefix};
-  }
-
-  void print_store(const Store& store) override {
-    if (!store.value.dtype().is_vector()) return Printer::print_store(store);
-    const std::string place = vector_element(store.buffer, store.indices[0]);
-    line(place, " = ", print(store.value), ';');
-  }
-
   std::string lane_text(const Expr& vector, int lane) {
     const Expr picked = lane_of(vector, lane);
     if (!picked.as<Shuffle>()) return print(picked).text;

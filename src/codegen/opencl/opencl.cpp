@@ -142,22 +142,7 @@ class OpenclPrinter final : public Printer {
     memory_.of(buffer->data).has_views ? declare_array(buffer) : Printer::print_allocate(buffer);
   }
 
-  /// The access is aligned, which `vloadn` would not tell the compiler.
-  std::string vector_element(const Buffer& buffer, const Expr& index) {
-    const std::string vector = type(buffer->dtype.with_lanes(index.dtype().lanes));
-    return cat("*(", pointer_type(buffer, aliasing(vector)), ")&", element(buffer, index));
-  }
-
-  Code print_load(const Expr& expr) override {
-    if (!expr.dtype().is_vector()) return Printer::print_load(expr);
-    return {vector_element(expr.get<Load>().buffer, expr.get<Load>().indices[0]), Precedence::prefix};
-  }
-
-  void print_store(const Store& store) override {
-    if (!store.value.dtype().is_vector()) return Printer::print_store(store);
-    const std::string place = vector_element(store.buffer, store.indices[0]);
-    line(place, " = ", print(store.value), ';');
-  }
+  std::string vector_in_memory(DType dtype) override { return aliasing(type(dtype)); }
 
   Code print_lanes(const Expr& expr) override {
     std::vector<std::string> lanes;

@@ -209,7 +209,13 @@ std::string Printer::element(const Buffer& buffer, const Expr& index) {
   return cat(name_of(buffer), '[', print_operand(is_view(buffer) ? first : first + buffer->elem_offset), ']');
 }
 
-Code Printer::print_load(const Expr& expr) { return {element(expr.get<Load>().buffer, expr.get<Load>().indices[0])}; }
+Code Printer::place_of(const Buffer& buffer, const Expr& index) {
+  if (!index.dtype().is_vector()) return {element(buffer, index)};
+  const std::string pointer = pointer_type(buffer, vector_in_memory(buffer->dtype.with_lanes(index.dtype().lanes)));
+  return {cat("*(", pointer, ")&", element(buffer, index)), Precedence::prefix};
+}
+
+Code Printer::print_load(const Expr& expr) { return place_of(expr.get<Load>().buffer, expr.get<Load>().indices[0]); }
 
 Code Printer::print_address(const Expr& expr) {
   return {cat('&', element(expr.get<Address>().buffer, expr.get<Address>().indices[0])), Precedence::prefix};

@@ -203,7 +203,7 @@ void Printer::print_view(const Buffer& view) {
 }
 
 void Printer::print_store(const Store& store) {
-  const std::string place = element(store.buffer, store.indices[0]);
+  const Code place = place_of(store.buffer, store.indices[0]);
   line(place, " = ", print(store.value), ';');
 }
 

@@ -39,6 +39,8 @@ class Printer {
   virtual std::string type(DType dtype) = 0;
   /// The type of a buffer's elements.
   virtual std::string element_type(const ir::Buffer& buffer) { return type(buffer->dtype); }
+  /// The type under which an aligned vector is loaded or stored.
+  virtual std::string vector_in_memory(DType dtype) { return type(dtype); }
   /// A pointer to `element` in the memory of `buffer`, const if the kernel never writes there.
   virtual std::string pointer_type(const ir::Buffer& buffer, const std::string& element);
   /// "const int name", or without the "const".
@@ -54,7 +56,7 @@ class Printer {
   /// `min` and `max` come out as calls of those names.
   virtual Code print_binary(const ir::Expr& expr);
   virtual Code print_select(const ir::Expr& expr);
-  /// Scalars alone.
+  /// A scalar, or a vector that is aligned and has no predicate. So for `print_store`.
   virtual Code print_load(const ir::Expr& expr);
   virtual Code print_address(const ir::Expr& expr);
   /// Writes `bit_not`, `access_ptr` and external calls, and refuses the rest by name.
@@ -68,7 +70,6 @@ class Printer {
   virtual void print_allocate(const ir::Buffer& buffer);
   /// A pointer with the view's name.
   virtual void print_view(const ir::Buffer& view);
-  /// Scalars alone.
   virtual void print_store(const ir::Store& store);
   virtual void print_loop(const ir::For& loop);
   virtual void print_evaluate(const ir::Expr& value);
@@ -123,6 +124,7 @@ class Printer {
   const MemoryUse memory_;
 
  private:
+  Code place_of(const ir::Buffer& buffer, const ir::Expr& index);
   void print_sequence(const ir::Stmts& items);
   void print_branch(const ir::If& branch);
   void print_assertion(const ir::Stmt& stmt);
