@@ -1,6 +1,7 @@
 #include "runtime/cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -30,6 +31,16 @@ void relax() {
 #elif defined(__aarch64__)
   asm volatile("yield");
 #endif
+}
+
+/// Linux may wake a thread on its waker's core, and leave the two there for seconds while another core idles.
+/// The thread is not pinned, so that processes which share a machine do not pile up on the same cores.
+void move_away_from(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || sched_getcpu() != core || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 /// Waits for a condition by spinning at first, and then asleep.
@@ -88,6 +99,7 @@ class Pool {
       shares_[i].end = boundary(chunks, threads, i + 1);
       shares_[i].left.store(shares_[i].end - boundary(chunks, threads, i), std::memory_order_release);
     }
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
     ++round_;
     started_.notify();
     work(0);
@@ -134,6 +146,7 @@ class Pool {
     for (uint64_t seen = 0;;) {
       started_.wait_until([&] { return round_ != seen; });
       seen = round_;
+      move_away_from(callers_core_.load(std::memory_order_relaxed));
       work(self);
     }
   }
@@ -167,6 +180,7 @@ class Pool {
   std::atomic<bool> is_busy_{false};
   bool has_started_ = false;
   alignas(cache_line) std::atomic<uint64_t> round_{0};
+  std::atomic<int> callers_core_{-1};
   Loop loop_{};
   std::atomic<Status> status_{0};
   alignas(cache_line) std::atomic<int64_t> unfinished_{0};
