@@ -19,6 +19,9 @@ class Instruction(NamedTuple):
     python: str
     decision: int | list[int] | None
 
+    def __hash__(self) -> int:
+        return hash((self.position, self.python))
+
 
 class Trace:
     """The primitives that were applied to a schedule, in order. It does not change."""
@@ -32,6 +35,11 @@ class Trace:
     def insts(self) -> list[Instruction]:
         """The calls, each with what it sampled."""
         return [Instruction(position, *row) for position, row in enumerate(self._native.describe())]
+
+    @property
+    def decisions(self) -> dict[Instruction, int | list[int]]:
+        """What each `sample_` call chose."""
+        return {inst: inst.decision for inst in self.insts if inst.decision is not None}
 
     def with_decision(
         self, inst: Instruction, decision: int | Sequence[int] | None, remove_postproc: bool = False

@@ -85,6 +85,48 @@ def test_storage_rewrite_puts_a_later_buffer_into_the_first():
     assert_computes(module, "llvm", X, X + X[::-1])
 
 
+def test_storage_rewrite_drops_only_allocations_that_nothing_names():
+    @T.prim_func
+    def main(A: T.Buffer((64,)), B: T.Buffer((64,))):
+        idle = T.decl_buffer((5,), "int16")
+        storage = T.decl_buffer((64,))
+        rows = T.decl_buffer((8, 8), data=storage.data)
+        for i in range(64):
+            rows[i // 8, i % 8] = A[i]
+        for i in range(64):
+            B[i] = rows[i % 8, i // 8]
+
+    module = transform.StorageRewrite()(tvm.IRModule.from_expr(main))
+    assert allocations(module["main"]) == [("global", "float32", [64])]
+    assert_computes(module, "llvm", X, X.reshape(8, 8).T.ravel())
+
+
+def test_flatten_buffer_keeps_the_size_of_an_allocation_outside_blocks():
+    @T.prim_func
+    def main(A: T.Buffer((8, 8)), B: T.Buffer((8, 8))):
+        for i in range(8):
+            held = T.decl_buffer((8, 3))
+            for j in range(8):
+                held[j, 2] = A[i, j]
+                B[i, j] = held[j, 2] + 3
+
+    module = transform.FlattenBuffer()(tvm.IRModule.from_expr(main))
+    assert allocations(module["main"]) == [("global", "float32", [24])]
+    assert_computes(module, "llvm", X.reshape(8, 8), X.reshape(8, 8) + 3)
+
+
+def test_a_structural_hash_ignores_names_and_sees_a_schedule():
+    def doubled(name):
+        a = te.placeholder((64,), name=name)
+        return tvm.IRModule.from_expr(te.create_prim_func([a, te.compute((64,), lambda i: a[i] * 2, name="B")]))
+
+    module = doubled("A")
+    sch = tir.Schedule(module)
+    sch.split(sch.get_loops("B")[0], [None, 4])
+    assert tvm.ir.structural_hash(module) == tvm.ir.structural_hash(doubled("other"))
+    assert tvm.ir.structural_hash(module) != tvm.ir.structural_hash(sch.mod)
+
+
 def test_the_rule_of_the_highest_level_lowers_an_intrinsic_for_its_target():
     tvm.ir.register_op_attr("tir.scaled", "TCallEffectKind", tir.CallEffectKind.Pure)
     tvm.ir.register_intrin_lowering("tir.scaled", "default", f=lambda call: call.args[0] * 2)

@@ -132,6 +132,8 @@ def test_a_decision_can_be_changed():
     trace, sch = every_kind_of_argument().trace, Schedule(two_steps)
     trace.with_decision(trace.insts[2], [8, 3]).apply_to_schedule(sch)
     assert sch.trace.insts[2].decision == [8, 3]
+    assert sch.trace.decisions[sch.trace.insts[2]] == [8, 3]
+    assert sch.trace.insts[0] not in sch.trace.decisions
     assert "j_0 * 3 + j_1" in sch.mod.script()
     with pytest.raises(ScheduleError, match="no sample_ call"):
         trace.with_decision(trace.insts[0], 1)

@@ -32,6 +32,7 @@ __all__ = [
     "assert_structural_equal",
     "make_node",
     "structural_equal",
+    "structural_hash",
 ]
 
 Array, Map, DictAttrs, BaseFunc, TensorRegion = list, dict, dict, PrimFunc, BufferRegion
@@ -75,6 +76,25 @@ def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
 def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False, *, ignore_names: bool = False) -> None:
     if found := difference(lhs, rhs, map_free_vars, ignore_names):
         raise NotEqual(f"the two are not structurally equal: {found}\nleft:\n{lhs}\nright:\n{rhs}")
+
+
+def structural_hash(node: Any, map_free_vars: bool = False) -> int:
+    """Structurally equal nodes have one hash. It covers the kinds, types and integers of their parts."""
+    node = _comparable(node)
+    if isinstance(node, IRModule):
+        node = [node[key] for key in sorted(node)]
+    if isinstance(node, list | tuple):
+        return hash(tuple(map(structural_hash, node)))
+    parts: list[object] = []
+
+    def note(part: Any) -> None:
+        fields = _core._fields(part)
+        number = int(part) if fields["kind"] == "IntLiteral" else None
+        parts.append((fields["kind"], part.dtype if isinstance(part, Expr) else None, fields.get("op"), number))
+
+    if isinstance(node, _core.Expr | _core.Stmt | PrimFunc):
+        _core._transform(node.body if isinstance(node, PrimFunc) else node, None, note)
+    return hash(tuple(parts))
 
 
 def make_node(type_key: str, **fields: Any) -> Any:

@@ -17,6 +17,7 @@ _TO_INIT = ("bind_scalars", "lower_reductions")
 _TO_OPAQUE = (*_TO_INIT, "remove_blocks", "resolve_views")
 _TO_PLACED = (*_TO_OPAQUE, "place_buffers")
 _TO_SHRUNK = (*_TO_PLACED, "shrink_buffers")
+_TO_FLAT = (*_TO_SHRUNK, "flatten_buffers")
 _STEPS = {
     "InlinePrivateFunctions": ("inline_calls",),
     "LowerCrossThreadReduction": _TO_INIT,
@@ -26,7 +27,6 @@ _STEPS = {
     "PlanAndUpdateBufferAllocationLocation": _TO_PLACED,
     "CompactBufferAllocation": _TO_SHRUNK,
     "LowerOpaqueBlock": _TO_SHRUNK,
-    "FlattenBuffer": (*_TO_SHRUNK, "flatten_buffers"),
     "UnifyThreadBinding": (*_TO_SHRUNK, "unify_threads"),
     "InjectVirtualThread": (*_TO_SHRUNK, "unify_threads", "interleave_virtual_threads"),
     "LowerThreadAllreduce": (*_TO_SHRUNK, "unify_threads", "interleave_virtual_threads", "lower_allreduce"),
@@ -57,6 +57,12 @@ def _run(steps: tuple[str, ...], function: PrimFunc, module: IRModule) -> PrimFu
     return function
 
 
+def _has_node(function: PrimFunc, field: str, value: object) -> bool:
+    values = set()
+    post_order_visit(function.body, lambda node: values.add(_core._fields(node).get(field)))
+    return value in values
+
+
 def _of_steps(name: str) -> Callable[..., Pass]:
     def make(*settings: object, **options: object) -> Pass:
         return PrimFuncPass(
@@ -84,12 +90,23 @@ PASSES |= {
 
 
 @_export
+def FlattenBuffer() -> Pass:
+    """Where there are no blocks, the allocations have been planned already, and keep their places and sizes."""
+
+    def flatten(function: PrimFunc, module: IRModule, context: object) -> PrimFunc:
+        has_blocks = _has_node(function, "kind", "Block")
+        return _run(_TO_FLAT if has_blocks else (*_TO_OPAQUE, "flatten_buffers"), function, module)
+
+    return PrimFuncPass(flatten, PassInfo(0, "tir.FlattenBuffer"))
+
+
+@_export
 def StorageFlatten(cache_line_size: int = 64, create_bound_attribute: bool = False) -> Pass:
     """A function with symbolic rows keeps its shapes, since the passes after this can prove little of `i * n + j`."""
 
     def flatten(function: PrimFunc, module: IRModule, context: object) -> PrimFunc:
         extents = (extent for buffer in function.buffer_map.values() for extent in buffer.shape[1:])
-        return _run(_STEPS["FlattenBuffer"] if all(map(is_constant, extents)) else _TO_SHRUNK, function, module)
+        return _run(_TO_FLAT if all(map(is_constant, extents)) else _TO_SHRUNK, function, module)
 
     return PrimFuncPass(flatten, PassInfo(0, "tir.StorageFlatten"))
 
@@ -97,11 +114,9 @@ def StorageFlatten(cache_line_size: int = 64, create_bound_attribute: bool = Fal
 @_export
 def VectorizeLoop(enable_vectorize: bool = True) -> Pass:
     def vectorize(function: PrimFunc, module: IRModule, context: object) -> PrimFunc:
-        kinds = set()
-        post_order_visit(function.body, lambda node: kinds.add(_core._fields(node).get("loop_kind")))
-        if not enable_vectorize or ForKind.VECTORIZED not in kinds:
+        if not enable_vectorize or not _has_node(function, "loop_kind", ForKind.VECTORIZED):
             return function
-        return _run((*_STEPS["FlattenBuffer"], "vectorize_loops"), function, module)
+        return _run((*_TO_FLAT, "vectorize_loops"), function, module)
 
     return PrimFuncPass(vectorize, PassInfo(0, "tir.VectorizeLoop"))
 

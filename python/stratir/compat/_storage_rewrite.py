@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from stratir import passes
-from stratir._core import Buffer, PrimFunc, _lift_allocations, _make
+from stratir._core import Buffer, PrimFunc, Var, _fields, _lift_allocations, _make
 from stratir.compat._functors import ir_transform, post_order_visit
 from stratir.compat._nodes import CLASSES
 from stratir.te._operations import is_constant
@@ -21,6 +21,28 @@ def _allocated(function: PrimFunc) -> set[Buffer]:
     return buffers
 
 
+def _without_unused(function: PrimFunc) -> Any:
+    named: set[Var] = set()
+
+    def note(node: Any) -> None:
+        fields = _fields(node)
+        parts = [node, fields.get("subject")]
+        if fields["kind"] == "Block":
+            regions = (*node.reads, *node.writes, *(match.source for match in node.match_buffers))
+            parts += [region.buffer for region in regions]
+        elif fields["kind"] != "Allocate":
+            parts.append(fields.get("buffer"))
+        named.update(
+            part.data if isinstance(part, Buffer) else part for part in parts if isinstance(part, Buffer | Var)
+        )
+
+    def drop(node: Any) -> Any:
+        return None if node.buffer.data in named else node.body
+
+    post_order_visit(function.body, note)
+    return _make("Function", like=function, body=ir_transform(function.body, None, drop, ["Allocate"]))
+
+
 def _covers(view: Buffer, storage: Buffer) -> bool:
     is_dense = not view.strides and view.elem_offset == 0 and all(map(is_constant, (*view.shape, *storage.shape)))
     if not (is_dense and view.data.same_as(storage.data) and view.dtype == storage.dtype):
@@ -30,6 +52,7 @@ def _covers(view: Buffer, storage: Buffer) -> bool:
 
 def rewrite_storage(function: PrimFunc, target: Any) -> Any:
     """Where the first buffer in a new storage covers it, that buffer is the allocation."""
+    function = _without_unused(function)
     reused = _lift_allocations(passes.reuse_storage(function, target))
     storages = _allocated(reused) - _allocated(function)
 
