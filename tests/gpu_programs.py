@@ -265,3 +265,17 @@ def int64_between_narrower_tensors(rng):
     ]
     arguments = [a.astype("int32"), b.astype("int32"), np.zeros((9, 32), "int32"), np.zeros(32, "float32")]
     return wide, arguments, {2: np.stack(rows).astype("int32"), 3: np.where(np.arange(32) < 16, product, a % 5 - 3)}
+
+
+@case()
+def an_index_past_the_end_that_is_never_reached(rng):
+    @T.prim_func
+    def pick(X: T.Buffer((4,), "int32"), Y: T.Buffer((4,), "int32"), count: T.int32):
+        for t in T.thread_binding(4, thread="threadIdx.x"):
+            line = T.alloc_buffer((4,), "int32", scope="shared")
+            line[t] = X[t]
+            for k in T.unroll(6):
+                Y[t] += T.if_then_else(k < count, line[k], 0)
+
+    x = values(rng, 4, "int32")
+    return pick, [x, np.zeros_like(x), 3], {1: np.full(4, x[:3].sum())}

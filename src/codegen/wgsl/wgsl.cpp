@@ -57,6 +57,16 @@ bool is_constant(const Expr& expr) {
   return !any_expr(expr, [](const Expr& part) { return part.as<Variable>() || part.as<Load>() || part.has_effect(); });
 }
 
+/// WGSL refuses a constant index outside its array, even in a branch that the sizes at launch never let run.
+Stmt without_stray_constants(const Stmt& body) {
+  return rewrite_accesses(body, [](Buffer& buffer, Exprs& indices) {
+    const int64_t index = as_integer(indices[0]).value_or(0);
+    const int64_t length =
+        buffer->scope == Scope::global ? INT64_MAX : as_integer(buffer->shape[0]).value_or(INT64_MAX);
+    if (index < 0 || index >= length) indices[0] = integer(0);
+  });
+}
+
 class WgslPrinter final : public Printer {
  public:
   WgslPrinter(const Function& body, const Shader& shader) : Printer(body, is_reserved), shader_(shader) {}
@@ -266,7 +276,7 @@ class WgslPrinter final : public Printer {
 
 PrintedKernel print_wgsl(const Function& kernel, const std::string& entry, const Target& target) {
   Shader shader = make_shader(kernel, target, 1);
-  const Function body{.body = show_uniformity(shader)};
+  const Function body{.body = without_stray_constants(show_uniformity(shader))};
   PrintedKernel printed = WgslPrinter(body, shader).run(entry);
   printed.failures = std::move(shader.failures);
   printed.dynamic_shared = std::move(shader.dynamic_shared);
