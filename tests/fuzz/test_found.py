@@ -1,6 +1,7 @@
 """The smallest form of each fault that the fuzzer has found."""
 
 import numpy as np
+import pytest
 
 import stratir
 from stratir.script import T
@@ -35,3 +36,27 @@ def test_a_reduction_to_one_element_may_be_tiled_and_bound():
     y = np.zeros(1, "int32")
     stratir.build(sch.mod, "cuda", device="sim")(np.arange(6, dtype="int32").reshape(1, 6), y)
     assert y.tolist() == [15]
+
+
+def test_a_consumer_that_pads_keeps_the_elements_that_read_nothing():
+    @T.prim_func
+    def main(X: T.Buffer((3, 4), "int32"), Y: T.Buffer((3, 6), "int32")):
+        doubled = T.sblock_alloc_buffer((3, 4), "int32")
+        for i, j in T.grid(3, 4):
+            with T.sblock("double"):
+                row, column = T.axis.remap("SS", [i, j])
+                doubled[row, column] = X[row, column] * 2
+        for i, j in T.grid(3, 6):
+            with T.sblock("pad"):
+                row, column = T.axis.remap("SS", [i, j])
+                Y[row, column] = T.if_then_else(column >= 1 and column < 5, doubled[row, column - 1], -1)
+
+    sch = stratir.Schedule(main)
+    rows, columns = sch.get_loops("double")
+    with pytest.raises(stratir.ScheduleError, match="another trip"):
+        sch.reverse_compute_at("pad", columns)
+    sch.reverse_compute_at("pad", rows)
+
+    x, y = np.arange(12, dtype="int32").reshape(3, 4), np.zeros((3, 6), "int32")
+    stratir.build(sch.mod)(x, y)
+    np.testing.assert_array_equal(y, np.pad(x * 2, ((0, 0), (1, 1)), constant_values=-1))

@@ -151,7 +151,7 @@ class Move {
           refuse(*producer, cat("what ", *producer, " writes of '", read.buffer->name, "' in one trip of ", loop_,
                                 " is not known to be a box"));
         }
-        solver_.add(read.ranges, written->box);
+        solver_.add(without_padded_axes(read), written->box);
         if (!equal(predicate_, written->condition)) predicate_ = logical_and(predicate_, written->condition);
       }
     }
@@ -191,6 +191,24 @@ class Move {
       if (!loop_.holds(*other)) refuse(*other, cat(*other, " ", relation, ", and is not inside ", loop_));
     }
     return others;
+  }
+
+  /// Where a guarded read can lie outside its buffer, no trip of a producer would call for that instance of the block.
+  /// Such an axis counts as read in full, so that it narrows nothing.
+  Box without_padded_axes(const Region& read) const {
+    const auto is_guard = [](const Expr& expr) {
+      return expr.as<Select>() || (expr.as<Binary>() && is_logical(expr.get<Binary>().op));
+    };
+    const auto is_branch = [](const Stmt& stmt) { return stmt.as<If>() || stmt.as<While>(); };
+    Box box = read.ranges;
+    if (!any_expr(block_.block()->body, is_guard) && !any_stmt(block_.block()->body, is_branch)) return box;
+    Facts facts(program_.tree(), block_);
+    for (size_t axis = 0; axis < box.size(); ++axis) {
+      const Expr& extent = read.buffer->shape[axis];
+      const Expr is_outside = logical_or(le(box[axis].min + box[axis].extent, 0), ge(box[axis].min, extent));
+      if (facts.may_hold({is_outside})) box[axis] = from_zero(extent);
+    }
+    return box;
   }
 
   /// What stays behind in a loop whose trips run at once no longer has a buffer for each trip.
