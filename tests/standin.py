@@ -6,6 +6,7 @@ A process opens each of the two libraries once, so the stand-in gets a process o
     standin.call(program, x, y)             builds for CUDA and calls, in a worker that the tests share
 """
 
+import atexit
 import concurrent.futures
 import functools
 import multiprocessing
@@ -39,7 +40,9 @@ def _enter(added):
 @functools.cache
 def _worker():
     context = multiprocessing.get_context("spawn")
-    return concurrent.futures.ProcessPoolExecutor(1, context, _enter, (variables(),))
+    worker = concurrent.futures.ProcessPoolExecutor(1, context, _enter, (variables(),))
+    atexit.register(worker.shutdown)
+    return worker
 
 
 def _build_and_call(script, target, arguments):
