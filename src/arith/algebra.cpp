@@ -6,8 +6,6 @@
 
 namespace stratir::arith {
 
-Interval range_of(DType dtype) { return {std::max(lowest_integer(dtype), Interval::no_min), highest_integer(dtype)}; }
-
 bool fits(Interval values, DType dtype) { return values.within(lowest_integer(dtype), highest_integer(dtype)); }
 
 const Atom* Algebra::as_atom(const Sum& sum, Atom::Kind kind) const {

@@ -25,6 +25,11 @@ int64_t plus(int64_t a, int64_t b, int64_t no_bound) {
 
 }  // namespace
 
+Interval range_of(DType dtype) {
+  if (!dtype.is_integer() && !dtype.is_bool()) return {};
+  return {std::max(lowest_integer(dtype), Interval::no_min), highest_integer(dtype)};
+}
+
 Interval operator+(Interval a, Interval b) {
   return {plus(a.min, b.min, Interval::no_min), plus(a.max, b.max, Interval::no_max)};
 }

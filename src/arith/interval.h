@@ -1,6 +1,8 @@
 #pragma once
 #include <cstdint>
 
+#include "support/dtype.h"
+
 namespace stratir::arith {
 
 /// The integers from `min` to `max`, both included. The ends of int64 stand for no bound.
@@ -26,6 +28,9 @@ struct Stride {
 
   [[nodiscard]] bool is_multiple_of(int64_t factor) const { return modulus % factor == 0 && remainder % factor == 0; }
 };
+
+/// The values of an integer or bool type. Any other type sets no bound.
+[[nodiscard]] Interval range_of(DType dtype);
 
 /// A bound that would overflow becomes no bound.
 [[nodiscard]] Interval operator+(Interval a, Interval b);

@@ -44,6 +44,10 @@ bool is_thread_loop(const Stmt& stmt) {
   return loop && loop->loop_kind == LoopKind::thread;
 }
 
+bool has_barrier(const Stmt& root) {
+  return any_stmt(root, [](const Stmt& stmt) { return stmt.as<Barrier>() != nullptr; });
+}
+
 Kernel as_kernel(const Stmt& stmt) {
   Kernel kernel{{}, stmt, stmt ? stmt.span() : Span{}};
   while (is_thread_loop(kernel.body)) {

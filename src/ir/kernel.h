@@ -27,6 +27,7 @@ struct Kernel {
 };
 
 [[nodiscard]] bool is_thread_loop(const Stmt& stmt);
+[[nodiscard]] bool has_barrier(const Stmt& root);
 /// Takes the perfect nest of thread loops off `stmt`. Any other statement gives a kernel with no axes.
 [[nodiscard]] Kernel as_kernel(const Stmt& stmt);
 /// The outermost thread loops, in program order.

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "ir/kernel.h"
 #include "ir/visit.h"
 
 namespace stratir::lower {
@@ -90,7 +91,7 @@ bool ThreadDependence::spread(const Stmt& stmt, Context context) {
 }
 
 bool ThreadDependence::meets(const Stmt& stmt, bool only_exchanges) const {
-  if (any_stmt(stmt, [](const Stmt& part) { return part.as<Barrier>() != nullptr; })) return true;
+  if (has_barrier(stmt)) return true;
   struct Touched {
     Buffer buffer;
     Exprs indices;

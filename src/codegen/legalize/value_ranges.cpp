@@ -11,15 +11,11 @@ namespace stratir::codegen {
 
 using namespace ir;
 using arith::Interval;
+using arith::range_of;
 using Facts = ValueRanges::Facts;
 using Source = ValueRanges::Source;
 
 namespace {
-
-Interval range_of(DType dtype) {
-  if (!dtype.is_integer() && !dtype.is_bool()) return {};
-  return {std::max(lowest_integer(dtype.scalar()), Interval::no_min), highest_integer(dtype.scalar())};
-}
 
 int64_t size_of(Interval range) { return std::max(-range.min, range.max); }
 

@@ -211,8 +211,7 @@ Shader make_shader(const Function& kernel, const Target& target, int words_per_s
                 .thread_id = triple("sr_thread"),
                 .group_id = triple("sr_group"),
                 .group_count = triple("sr_groups")};
-  BodyAdapter adapter(shader, target,
-                      any_stmt(launch.body, [](const Stmt& stmt) { return stmt.as<Barrier>() != nullptr; }));
+  BodyAdapter adapter(shader, target, has_barrier(launch.body));
   shader.body = adapter.rewrite(launch.body);
 
   const MemoryUse memory(kernel);

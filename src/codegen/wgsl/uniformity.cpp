@@ -5,16 +5,13 @@
 
 #include "codegen/shader/held_values.h"
 #include "ir/build.h"
+#include "ir/kernel.h"
 
 namespace stratir::codegen {
 
 using namespace ir;
 
 namespace {
-
-bool has_barrier(const Stmt& stmt) {
-  return any_stmt(stmt, [](const Stmt& part) { return part.as<Barrier>() != nullptr; });
-}
 
 /// Which ways of leaving the statement in hand would pass a barrier by.
 struct Exits {
