@@ -22,6 +22,7 @@ stratir_folder(arith ir)
 stratir_folder(script arith)
 stratir_folder(te arith)
 stratir_folder(schedule arith target)
+stratir_folder(autoschedule schedule target)
 stratir_folder(memory arith target)
 stratir_folder(lower memory)
 stratir_folder(codegen arith target)
@@ -32,7 +33,7 @@ file(GLOB simulator_loops sim/machine.cpp sim/machine_memory.cpp sim/machine_thr
 set_source_files_properties(${simulator_loops} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
 
 add_library(stratir INTERFACE)
-target_link_libraries(stratir INTERFACE stratir_driver stratir_script stratir_te stratir_schedule)
+target_link_libraries(stratir INTERFACE stratir_driver stratir_script stratir_te stratir_autoschedule)
 
 if(STRATIR_PYTHON)
   add_subdirectory(bindings)

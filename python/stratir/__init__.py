@@ -1,5 +1,6 @@
 """Stratir compiles tensor programs for CPUs and GPUs."""
 
+from stratir._autoschedule import autoschedule
 from stratir._build import build, lower
 from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
 from stratir._devices import device, devices, empty, from_dlpack, tensor
@@ -22,6 +23,7 @@ __all__ = [
     "Target",
     "Tensor",
     "Trace",
+    "autoschedule",
     "build",
     "check",
     "device",

@@ -1,9 +1,10 @@
 """From a program to a module that can be called."""
 
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO, TypeVar, overload
 
 from stratir import _core
 from stratir._core import Device, IRModule, Module, PrimFunc, Target
+from stratir._schedule import Schedule, as_program
 
 Program = TypeVar("Program", PrimFunc, IRModule)
 TargetLike = Target | str | dict[str, Any]
@@ -15,7 +16,7 @@ def as_target(target: TargetLike) -> Target:
 
 
 def build(
-    program: PrimFunc | IRModule,
+    program: PrimFunc | IRModule | Schedule,
     target: TargetLike | None = None,
     *,
     device: Device | str | None = None,
@@ -29,12 +30,24 @@ def build(
     With `verify`, the simulator runs the program on made-up inputs after every pass, and the error names the first
     pass that changes a result or breaks an invariant.
     """
-    return _core.build(program, target, device, bool(verify))
+    return _core.build(as_program(program), target, device, bool(verify))
 
 
+@overload
 def lower(
     program: Program, target: TargetLike | None = None, *, after: str | None = None, dump: TextIO | None = None
-) -> Program:
+) -> Program: ...
+@overload
+def lower(
+    program: Schedule, target: TargetLike | None = None, *, after: str | None = None, dump: TextIO | None = None
+) -> IRModule: ...
+def lower(
+    program: PrimFunc | IRModule | Schedule,
+    target: TargetLike | None = None,
+    *,
+    after: str | None = None,
+    dump: TextIO | None = None,
+) -> PrimFunc | IRModule:
     """Give the program as a build would leave it just before emitting code, or after the pass named `after`.
 
     Without a target it stops once blocks have become loops. `build` takes the result at any stage.
@@ -48,4 +61,4 @@ def lower(
         print(f"# after {name}: no change" if script == shown else f"# after {name}\n{script}", file=dump)
         shown = script
 
-    return _core.lower(program, target, after, None if dump is None else show)
+    return _core.lower(as_program(program), target, after, None if dump is None else show)

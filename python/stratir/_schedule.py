@@ -89,6 +89,19 @@ def _as_index_map(function: object, rank: Callable[[], int]) -> object:
     return _IndexMap([*indices, *keywords.values()], function(*indices, **keywords))
 
 
+def as_program(program: PrimFunc | IRModule | Schedule) -> PrimFunc | IRModule:
+    """A schedule stands for its module. Anything else is given back."""
+    return program.mod if isinstance(program, Schedule) else program
+
+
+def as_module(program: PrimFunc | IRModule | Schedule) -> IRModule:
+    """What a schedule starts from. A lone function is named "main" in it."""
+    program = as_program(program)
+    if not isinstance(program, PrimFunc | IRModule):
+        raise ScheduleError(f"a schedule takes a PrimFunc or an IRModule, and got a {type(program).__name__}")
+    return IRModule({"main": program}) if isinstance(program, PrimFunc) else program
+
+
 class Schedule:
     """A program, and the primitives that have been applied to it.
 
@@ -101,16 +114,14 @@ class Schedule:
 
     def __init__(
         self,
-        mod: PrimFunc | IRModule,
+        mod: PrimFunc | IRModule | Schedule,
         *,
         seed: int | None = None,
         debug_mask: str | int = "none",
         error_render_level: str = "detail",
         enable_check: bool = True,
     ) -> None:
-        if not isinstance(mod, PrimFunc | IRModule):
-            raise ScheduleError(f"a schedule takes a PrimFunc or an IRModule, and got a {type(mod).__name__}")
-        self._native = _core.Schedule(IRModule({"main": mod}) if isinstance(mod, PrimFunc) else mod)
+        self._native = _core.Schedule(as_module(mod))
         self.seed(-1 if seed is None else seed)
 
     def _apply(self, name: str, *arguments: object) -> list[Var]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from stratir import _core
 from stratir._core import IRModule, PrimFunc
 from stratir._errors import CheckError, Error
+from stratir._schedule import Schedule, as_program
 
 
 class Finding(NamedTuple):
@@ -21,8 +22,9 @@ class Finding(NamedTuple):
     blocks: tuple[tuple[int, int, int], ...]
 
 
-def _entries(program: PrimFunc | IRModule, function: str | None) -> tuple[IRModule, list[str]]:
+def _entries(program: PrimFunc | IRModule | Schedule, function: str | None) -> tuple[IRModule, list[str]]:
     """The program as a module, and the keys of the functions that are meant."""
+    program = as_program(program)
     if isinstance(program, PrimFunc):
         return IRModule({"main": program}), ["main"]
     if not isinstance(program, IRModule):
@@ -40,7 +42,9 @@ def _only(keys: list[str]) -> str:
     return keys[0]
 
 
-def run(program: PrimFunc | IRModule, *arguments: object, target: object = None, function: str | None = None) -> object:
+def run(
+    program: PrimFunc | IRModule | Schedule, *arguments: object, target: object = None, function: str | None = None
+) -> object:
     """Run IR of any level as it stands, on the arguments themselves. The first finding is raised.
 
     `target` gives the size of a warp and what a barrier orders. It lowers nothing.
@@ -50,7 +54,7 @@ def run(program: PrimFunc | IRModule, *arguments: object, target: object = None,
 
 
 def check(
-    program: PrimFunc | IRModule,
+    program: PrimFunc | IRModule | Schedule,
     *arguments: object,
     target: object = None,
     function: str | None = None,

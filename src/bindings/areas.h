@@ -13,6 +13,7 @@ void bind_tensors(nb::module_& module);
 void bind_modules(nb::module_& module);
 void bind_simulator(nb::module_& module);
 void bind_schedule(nb::module_& module);
+void bind_autoschedule(nb::module_& module);
 void bind_passes(nb::module_& module);
 void bind_ir_nodes(nb::module_& module);
 void bind_ir_functions(nb::module_& module);

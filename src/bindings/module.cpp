@@ -18,5 +18,6 @@ NB_MODULE(_core, module) {
   bind_te(module);
   bind_compat_passes(module);
   bind_schedule(module);
+  bind_autoschedule(module);
   bind_passes(module);
 }

@@ -123,7 +123,7 @@ ir::Module to_module(nb::handle program) {
   if (nb::isinstance<ir::Module>(program)) return nb::cast<ir::Module>(program);
   if (nb::isinstance<ir::Function>(program)) return driver::module_of(nb::cast<const ir::Function&>(program));
   throw Error(cat("a program is a PrimFunc or an IRModule, not ", describe(program)))
-      .help("decorate the function with @T.prim_func; of a schedule, pass its .mod");
+      .help("decorate the function with @T.prim_func");
 }
 
 ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify) {

@@ -144,4 +144,40 @@ Buffer Schedule::buffer(const Argument& block, const Argument& which) {
   return buffer;
 }
 
+const Tree& Schedule::tree() const { return state_->programs[Step(*state_, {}).function()].tree(); }
+
+const Site* Schedule::find(const Handle& handle) const {
+  const auto found = state_->meanings.find(handle);
+  if (found == state_->meanings.end() || found->second.place == Place()) return nullptr;
+  return state_->programs[found->second.function].tree().find(found->second.place);
+}
+
+Handle Schedule::handle_of(const Site& site) const {
+  if (site.place == Place()) return {};
+  const size_t function = Step(*state_, {}).function();
+  for (const Instruction& instruction : state_->trace) {
+    for (const Handle& result : instruction.results) {
+      const Meaning& meaning = state_->meanings.at(result);
+      if (meaning.function == function && meaning.place == site.place) return result;
+    }
+  }
+  return {};
+}
+
+Schedule::Mark Schedule::mark() const {
+  return {std::make_shared<const State>(
+              State{{}, state_->programs, state_->working_on, {}, state_->traced_handles, {}, state_->random}),
+          state_->trace.size()};
+}
+
+void Schedule::roll_back(const Mark& mark) {
+  for (; state_->trace.size() > mark.instructions; state_->trace.pop_back()) {
+    for (const Handle& result : state_->trace.back().results) state_->meanings.erase(result);
+  }
+  state_->programs = mark.state->programs;
+  state_->working_on = mark.state->working_on;
+  state_->traced_handles = mark.state->traced_handles;
+  state_->random = mark.state->random;
+}
+
 }  // namespace stratir::schedule

@@ -7,6 +7,8 @@
 
 namespace stratir::schedule {
 
+class Tree;
+struct Site;
 struct State;
 
 /// A module, and the primitives that have been applied to it. A copy is cheap, and takes the same handles.
@@ -42,6 +44,22 @@ class Schedule {
   [[nodiscard]] int64_t value(const Argument& expr);
   /// A buffer of a block, given as the primitives take it.
   [[nodiscard]] ir::Buffer buffer(const Argument& block, const Argument& which);
+
+  // For rules in C++, which look at the function that is worked on. A site lasts until the next edit.
+  [[nodiscard]] const Tree& tree() const;
+  /// Null if it is gone.
+  [[nodiscard]] const Site* find(const Handle& handle) const;
+  /// The first handle that the trace gives for a site, or null.
+  [[nodiscard]] Handle handle_of(const Site& site) const;
+
+  /// A point in the trace. It is cheaper than a copy.
+  struct Mark {
+    std::shared_ptr<const State> state;  ///< Without handles and trace, which only grow.
+    size_t instructions;
+  };
+  [[nodiscard]] Mark mark() const;
+  /// Undoes all since `mark`, and forgets the handles that were given since.
+  void roll_back(const Mark& mark);
 
  private:
   std::unique_ptr<State> state_;

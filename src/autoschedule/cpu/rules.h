@@ -1,0 +1,9 @@
+#pragma once
+#include "autoschedule/scheduler.h"
+
+namespace stratir::autoschedule::cpu {
+
+/// Schedules the function that is worked on.
+void schedule_function(Scheduler& sch);
+
+}  // namespace stratir::autoschedule::cpu
