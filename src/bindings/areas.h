@@ -12,6 +12,7 @@ void bind_devices(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_modules(nb::module_& module);
 void bind_simulator(nb::module_& module);
+void bind_explain(nb::module_& module);
 void bind_schedule(nb::module_& module);
 void bind_autoschedule(nb::module_& module);
 void bind_passes(nb::module_& module);

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
   bind_ir_functions(module);
   bind_script(module);
   bind_simulator(module);
+  bind_explain(module);
   bind_ir_fields(module);
   bind_ir_makers(module);
   bind_ir_walks(module);

@@ -1,6 +1,7 @@
 #include "bindings/arguments.h"
 #include "bindings/convert.h"
 #include "bindings/devices.h"
+#include "bindings/explain.h"
 #include "driver/build.h"
 #include "ir/build.h"
 #include "memory/report.h"
@@ -172,6 +173,15 @@ void bind_modules(nb::module_& module) {
       .def(
           "compile", [](const ModuleHandle& self) { self.built->compile(); }, nb::call_guard<nb::gil_scoped_release>(),
           "Compile the device code now, and not at the first call. For CUDA it needs no device.")
+      .def(
+          "_explain",
+          [](const ModuleHandle& self, nb::handle name, nb::handle arguments, int64_t budget, bool asks_compiler) {
+            const size_t plan = name.is_none() ? function_of(self) : built_function(self, name).index;
+            return explain_function(*self.built, plan, arguments, budget, asks_compiler);
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("_stages", [](const ModuleHandle& self,
+                         nb::handle name) { return stages_of(*self.built, built_function(self, name).index); })
       .def("__repr__", [](const ModuleHandle& self) {
         return to_str(cat("<Module ", to_text(nb::repr(names_of(self))), " for ", self.built->target.name, ">"));
       });

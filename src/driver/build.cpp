@@ -134,12 +134,15 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
   ir::verify(program);
   const auto origin = std::make_shared<LoweredFunctions>();
   const Target& target = origin->target = fit_to_device(wanted, options.device);
+  origin->program = program;
+  origin->disabled = options.lowering.disabled;
 
   std::vector<std::string> keys;
   std::vector<lower::SplitFunction> splits;
   std::vector<ir::Function> kernels;
   for (const ir::Module::Entry& entry : exported_functions(program, target)) {
     keys.push_back(entry.key);
+    origin->first_kernels.push_back(kernels.size());
     std::optional<Verifier> verifier;
     if (options.verify) verifier.emplace(program, entry.key, CheckOptions{.target = &target, .poll = options.poll});
     origin->functions.push_back(lower_function(entry.function, program, target, options.lowering, verifier));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/hierarchy.h"
+#include "sim/counts.h"
 #include "sim/finding.h"
 #include "sim/operations.h"
 
@@ -18,6 +19,9 @@ inline constexpr Axes block_axes = 0b111;
 inline constexpr Axes thread_axes = 0b111'000;
 inline constexpr Axes virtual_axes = 0xffff & ~(block_axes | thread_axes);
 [[nodiscard]] constexpr Axes bit_of(ir::ThreadAxis axis) { return static_cast<Axes>(1 << static_cast<int>(axis)); }
+
+/// A wider vector is moved in pieces of this size.
+inline constexpr int widest_access = 16;
 
 /// A register. Those below zero hold constants, and the default one holds zero.
 struct Reg {
@@ -52,6 +56,7 @@ enum class Op : uint8_t {
   active_mask,  ///< out = the active lanes of the warp.
   reduce,       ///< Across the axes `number`. extra is (totals..., others...), and body adds the others to the totals.
   allocate,     ///< Storage `number` is new, and has a bytes.
+  probe,        ///< Shows a to the counter, as probe `number`.
   locate,       ///< out = the byte offset of access `number`, or -1 if it is out of bounds.
   aligned,      ///< A finding unless the offset a of access `number` is a multiple of b.
   load,         ///< out = access `number`, at the offset a.
@@ -115,6 +120,15 @@ struct Region {
   std::vector<int> watched{};   ///< The storages in which it could race.
   std::vector<int> borrowed{};  ///< Storages that the host declares, and that each block has anew.
   int exit = -1;                ///< The label that ends a thread.
+  std::string function{};       ///< The name of the function that holds it.
+};
+
+/// A place whose executions are counted.
+struct Probe {
+  Count::Kind kind;
+  int site;
+  int width;
+  int region;
 };
 
 struct Bytecode {
@@ -136,6 +150,8 @@ struct Bytecode {
   std::vector<Storage> storages;
   std::vector<Access> accesses;
   std::vector<Region> regions;
+  bool has_probes = false;
+  std::vector<Probe> probes;
 };
 
 }  // namespace stratir::sim

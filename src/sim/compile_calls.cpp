@@ -212,8 +212,9 @@ void Compiler::compile_entry(const ir::Function& function) {
   frame_ = nullptr;
 }
 
-Bytecode compile(const ir::Function& function, const ir::Module* module) {
+Bytecode compile(const ir::Function& function, const ir::Module* module, bool with_probes) {
   Bytecode program;
+  program.has_probes = with_probes;
   program.sites.push_back({function.span});
   Compiler(program, module).compile_entry(function);
   return program;

@@ -10,9 +10,6 @@ namespace {
 
 using ir::BinaryOp;
 
-/// A wider vector is moved in pieces of this size.
-constexpr int widest_access = 16;
-
 void add_once(std::vector<int>& list, int item) {
   if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
 }
@@ -241,7 +238,9 @@ void Compiler::write(const Element& element, Reg value) {
 Reg Compiler::load(const ir::Expr& expr, int lane) {
   const auto& load = expr.get<ir::Load>();
   const auto value = [&] {
-    return read(locate(load.buffer, load.indices, lane, !load.predicate, expr.span()), Op::load);
+    const Element element = locate(load.buffer, load.indices, lane, !load.predicate, expr.span());
+    probe_lane(element, load.indices, load.buffer->dtype.lanes, lane, !load.predicate, false);
+    return read(element, Op::load);
   };
   if (!load.predicate) return value();
   const Reg wanted = scalar(load.predicate, lane * load.predicate.dtype().lanes / expr.dtype().lanes);
@@ -279,6 +278,7 @@ Reg Compiler::atomic(const ir::Expr& expr, ir::Intrinsic intrinsic, int lane) {
   access.atomic = intrinsic;
   access.across = repeating_axes(access.storage);
   note_write(access.storage);
+  probe_access(element, access.dtype.bytes(), true);
   const Reg old = read(element, Op::atomic, b, c);
   return expr.dtype().is_void() ? old : as_.convert(dtype.scalar(), expr.dtype().scalar(), old, expr.span());
 }
@@ -311,6 +311,7 @@ void Compiler::store(const ir::Stmt& stmt) {
     }
     for (int lane = 0; lane < lanes; ++lane) {
       where_wanted(lane, [&] {
+        probe_lane(elements[lane], store.indices, store.buffer->dtype.lanes, lane, !store.predicate, true);
         write(elements[lane], values[lane]);
         return Reg{};
       });

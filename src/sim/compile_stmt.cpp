@@ -68,6 +68,7 @@ void Compiler::loop(const ir::Stmt& stmt) {
   const Reg first = index(loop.min);
   Instruction instruction{.op = Op::loop, .a = index(loop.extent), .site = as_.site({stmt.span(), loop.var->name})};
   as_.require(instruction.a, stmt.span());
+  probe_control(Count::Kind::branch, instruction.a, stmt.span());
   if (loop.min.reads_memory() || loop.extent.reads_memory()) tick();
   const Context outer = context_;
   context_.decided_by |= instruction.a.axes;
@@ -92,7 +93,10 @@ void Compiler::loop(const ir::Stmt& stmt) {
 void Compiler::while_loop(const ir::Stmt& stmt) {
   const auto& loop = stmt.get<ir::While>();
   Instruction instruction{.op = Op::while_loop, .site = as_.site({stmt.span()})};
-  instruction.other = as_.capture([&] { instruction.a = condition_of(loop.condition, stmt.span()); });
+  instruction.other = as_.capture([&] {
+    instruction.a = condition_of(loop.condition, stmt.span());
+    probe_control(Count::Kind::branch, instruction.a, stmt.span());
+  });
   labelled(frame_->on_break, [&] {
     instruction.body = as_.capture([&] { labelled(frame_->on_continue, [&] { scoped(loop.body); }); });
     as_.emit(std::move(instruction));
@@ -181,7 +185,9 @@ void Compiler::dispatch(const ir::Stmt& stmt) {
       return view(stmt.get<ir::View>().buffer);
     case ir::StmtKind::branch: {
       const auto& fields = stmt.get<ir::If>();
-      return branch(condition_of(fields.condition, stmt.span()), [&] { scoped(fields.then_body); }, fields.else_body);
+      const Reg condition = condition_of(fields.condition, stmt.span());
+      probe_control(Count::Kind::branch, condition, stmt.span());
+      return branch(condition, [&] { scoped(fields.then_body); }, fields.else_body);
     }
     case ir::StmtKind::loop:
       if (stmt.get<ir::For>().loop_kind != ir::LoopKind::thread) return loop(stmt);
@@ -206,6 +212,7 @@ void Compiler::dispatch(const ir::Stmt& stmt) {
       return block(stmt);
     case ir::StmtKind::barrier:
       if (!context_.in_kernel) return;
+      if (stmt.get<ir::Barrier>().scope != ir::Scope::warp) probe_control(Count::Kind::barrier, {}, stmt.span());
       return as_.emit({.op = Op::barrier,
                        .number = static_cast<int32_t>(stmt.get<ir::Barrier>().scope),
                        .site = as_.site({stmt.span()})});

@@ -6,7 +6,7 @@
 namespace stratir::sim {
 
 int Compiler::add_region() {
-  program_.regions.emplace_back();
+  program_.regions.push_back({.function = frame_->function->name});
   return static_cast<int>(program_.regions.size()) - 1;
 }
 

@@ -8,7 +8,7 @@
 namespace stratir::sim {
 
 /// Turns a function into bytecode. `module` holds the functions that it may call, and may be null.
-[[nodiscard]] Bytecode compile(const ir::Function& function, const ir::Module* module);
+[[nodiscard]] Bytecode compile(const ir::Function& function, const ir::Module* module, bool with_probes = false);
 
 /// The state behind `compile`, shared by the files compile_*.cpp.
 class Compiler {
@@ -131,6 +131,14 @@ class Compiler {
   [[nodiscard]] Axes repeating_axes(int storage) const;
   void note_write(int storage);
   void settle_storages();
+
+  // probes.cpp
+  void probe(Count::Kind kind, Reg value, int site, int width);
+  /// Counts one request, in which each thread moves `width` bytes from `element` on.
+  void probe_access(const Element& element, int width, bool is_write);
+  /// Counts the request that starts at this lane of a load or a store, if one does.
+  void probe_lane(const Element& element, const ir::Exprs& indices, int parts, int lane, bool whole, bool is_write);
+  void probe_control(Count::Kind kind, Reg decision, const Span& span);
 
   // compile_stmt.cpp
   void statement(const ir::Stmt& stmt);

@@ -48,6 +48,7 @@ Machine::Machine(const Bytecode& program, const Options& options)
   scalar_taints_ = scalar_taint_file_.data() + constants;
   tainted_ = tainted_file_.data() + constants;
   set_geometry({});
+  if (program.has_probes) counter_.emplace(program, options.count_budget);
 }
 
 Outcome Machine::run(std::span<const Argument> arguments) {
@@ -74,6 +75,7 @@ Outcome Machine::run(std::span<const Argument> arguments) {
     // The findings say why the run ended.
   }
   outcome.findings = std::move(findings_);
+  if (counter_) outcome.kernels = counter_->totals();
   return outcome;
 }
 
@@ -155,6 +157,9 @@ void Machine::execute(const Code& code, Lanes& active) {
         break;
       case Op::allocate:
         allocate(instruction, active);
+        break;
+      case Op::probe:
+        probe(instruction, active);
         break;
       case Op::locate:
         locate(instruction, active);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "sim/bytecode.h"
+#include "sim/counter.h"
 #include "sim/lanes.h"
 #include "sim/shadow.h"
 #include "sim/simulator.h"
@@ -136,6 +137,10 @@ class Machine {
   void store(const Instruction& instruction, const Lanes& active);
   void atomic(const Instruction& instruction, const Lanes& active);
 
+  // probes.cpp
+  void probe(const Instruction& instruction, const Lanes& active);
+  void count_block(const Instruction& launch, Lanes& all);
+
   // machine_reports.cpp
   [[nodiscard]] Actor actor_at(int site, std::string action, uint32_t lane, int64_t block) const;
   [[nodiscard]] std::string name_of(const Actor& actor) const;
@@ -197,6 +202,9 @@ class Machine {
   Stamp now_ = stamps::tick;
   Stamp shared_barrier_ = 0;
   Stamp global_barrier_ = 0;
+
+  std::optional<Counter> counter_;
+  std::vector<int64_t> probed_;
 
   size_t work_ = 0;
   std::chrono::steady_clock::time_point last_poll_;

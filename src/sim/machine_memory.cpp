@@ -70,6 +70,9 @@ void Machine::allocate(const Instruction& instruction, const Lanes& active) {
     if (!instruction.a.varying) break;
   }
   places_[instruction.number].bytes = bytes;
+  if (counter_ && in_kernel_ && is_shared(program_.storages[instruction.number].scope)) {
+    counter_->allocate(instruction.number, bytes);
+  }
   try {
     renew(instruction.number);
   } catch (Error& error) {

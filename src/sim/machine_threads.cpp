@@ -89,12 +89,16 @@ void Machine::launch(const Instruction& instruction, Lanes& active) {
   begin_region(region);
   Lanes all(lane_count_);
   std::iota(all.begin(), all.end(), 0);
-  for (block_[2] = 0; block_[2] < geometry_.extent(2); ++block_[2]) {
-    for (block_[1] = 0; block_[1] < geometry_.extent(1); ++block_[1]) {
-      for (block_[0] = 0; block_[0] < geometry_.extent(0); ++block_[0]) {
+  if (counter_) counter_->begin_launch(instruction.number, geometry_);
+  const auto goes_on = [&](int axis) {
+    return block_[axis] < geometry_.extent(axis) && (!counter_ || counter_->has_room());
+  };
+  for (block_[2] = 0; goes_on(2); ++block_[2]) {
+    for (block_[1] = 0; goes_on(1); ++block_[1]) {
+      for (block_[0] = 0; goes_on(0); ++block_[0]) {
         begin_block();
         for (const int storage : region.borrowed) renew(storage);
-        execute(instruction.body, all);
+        counter_ ? count_block(instruction, all) : execute(instruction.body, all);
         count_work(lane_count_);
       }
     }

@@ -19,10 +19,10 @@ void Outcome::raise_findings() const {
 
 Program::Program(const ir::Function& function) : code_(std::make_shared<Bytecode>(compile(function, nullptr))) {}
 
-Program::Program(const ir::Module& module, std::string_view key) {
+Program::Program(const ir::Module& module, std::string_view key, bool counts) {
   const ir::Function* function = module.find(key);
   if (!function) throw Error(cat("the module has no function '", key, "'"));
-  code_ = std::make_shared<Bytecode>(compile(*function, &module));
+  code_ = std::make_shared<Bytecode>(compile(*function, &module, counts));
 }
 
 Outcome Program::run(std::span<const Argument> arguments, const Options& options) const {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/fwd.h"
+#include "sim/counts.h"
 #include "sim/finding.h"
 #include "support/function_ref.h"
 
@@ -36,6 +37,8 @@ struct Options {
   int64_t step_budget = 0;
   /// The run stops at this many findings. A source line gives each kind once.
   int max_findings = 1;
+  /// In a run that counts, a kernel starts no more blocks after about this many accesses of threads. 0 runs them all.
+  int64_t count_budget = 0;
   /// Called about every 20 ms. It may throw, which ends the run.
   FunctionRef<void()> poll{};
 };
@@ -46,6 +49,7 @@ struct Options {
 struct Outcome {
   std::vector<Finding> findings;
   Argument returned;
+  std::vector<KernelCounts> kernels;  ///< From a program that counts.
 
   /// Raises the first finding, if there is one.
   void raise_findings() const;
@@ -59,7 +63,8 @@ class Program {
   /// What the simulator cannot run, such as an unknown `call_extern`, is an `Error`.
   explicit Program(const ir::Function& function);
   /// The function that `module` holds under `key`, with the siblings that it calls or launches.
-  Program(const ir::Module& module, std::string_view key);
+  /// Counts mean what they say at the level *legal*, where one access is one instruction of the device.
+  Program(const ir::Module& module, std::string_view key, bool counts = false);
 
   /// Takes one argument for each parameter, and then one for each of `ir::symbolic_sizes`. The caller has checked them
   /// against the buffers' shapes. Arguments may overlap. A failed `assert` is an `Error`, and no finding.

@@ -61,7 +61,8 @@ struct Installation {
   }
 };
 
-std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::vector<std::string>& options) {
+std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::vector<std::string>& options,
+                      bool wants_log) {
   std::vector<const char*> words;
   for (const std::string& option : options) words.push_back(option.c_str());
   cuda::Handle unit = nullptr;
@@ -71,9 +72,10 @@ std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::
   const bool is_compiled =
       nvrtc.nvrtcCompileProgram(unit, static_cast<int>(words.size()), words.data()) == cuda::NVRTC_SUCCESS;
   size_t size = 0;
-  (is_compiled ? nvrtc.nvrtcGetCUBINSize : nvrtc.nvrtcGetProgramLogSize)(unit, &size);
+  const bool gives_code = is_compiled && !wants_log;
+  (gives_code ? nvrtc.nvrtcGetCUBINSize : nvrtc.nvrtcGetProgramLogSize)(unit, &size);
   std::string output(size, '\0');
-  (is_compiled ? nvrtc.nvrtcGetCUBIN : nvrtc.nvrtcGetProgramLog)(unit, output.data());
+  (gives_code ? nvrtc.nvrtcGetCUBIN : nvrtc.nvrtcGetProgramLog)(unit, output.data());
   nvrtc.nvrtcDestroyProgram(&unit);
   if (is_compiled) return output;
   const bool lacks_header = output.find("open source file") != std::string::npos;
@@ -81,24 +83,33 @@ std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::
       .help(lacks_header ? "install CUDA's headers with: pip install 'stratir[cuda]'" : "");
 }
 
-}  // namespace
-
-std::string compile_for_cuda(const Program& program, std::string_view arch) {
+std::string cached_nvrtc(const Program& program, std::string_view arch, bool wants_log) {
   static Once<Installation> found;
   static Once<Nvrtc> opened;
   const Installation& installation = found.get([] { return Installation(); });
   std::vector<std::string> options{cat("--gpu-architecture=", arch)};
   options.insert(options.end(), program.compiler_options.begin(), program.compiler_options.end());
   for (const std::string& folder : installation.headers) options.push_back("-I" + folder);
+  if (wants_log) options.emplace_back("--ptxas-options=-v");
 
   const auto compile = [&] {
-    return run_nvrtc(opened.get([&] { return installation.open(); }), program.source, options);
+    return run_nvrtc(opened.get([&] { return installation.open(); }), program.source, options, wants_log);
   };
   const std::string identity = installation.identity();
   if (identity.empty()) return compile();
   std::vector<std::string> key{"cuda", identity, program.source};
   key.insert(key.end(), options.begin(), options.end());
   return cached(key, compile);
+}
+
+}  // namespace
+
+std::string compile_for_cuda(const Program& program, std::string_view arch) {
+  return cached_nvrtc(program, arch, false);
+}
+
+std::string assembler_log_for_cuda(const Program& program, std::string_view arch) {
+  return cached_nvrtc(program, arch, true);
 }
 
 }  // namespace stratir::runtime
