@@ -26,7 +26,7 @@ stratir_folder(autoschedule schedule target)
 stratir_folder(memory arith target)
 stratir_folder(lower memory)
 stratir_folder(codegen arith target)
-stratir_folder(driver lower codegen runtime sim)
+stratir_folder(driver lower codegen runtime sim script)
 
 # The simulator's loops over lanes are worth vectorising, and are too slow to test with in an unoptimised build.
 file(GLOB simulator_loops sim/machine.cpp sim/machine_memory.cpp sim/machine_threads.cpp sim/machine_transfers.cpp sim/operations.cpp sim/shadow.cpp)

@@ -1,7 +1,7 @@
 """Stratir compiles tensor programs for CPUs and GPUs."""
 
 from stratir._autoschedule import autoschedule
-from stratir._build import build, lower
+from stratir._build import build, load, lower
 from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
 from stratir._devices import device, devices, empty, from_dlpack, tensor
 from stratir._errors import CheckError, Error, ScheduleError
@@ -30,6 +30,7 @@ __all__ = [
     "devices",
     "empty",
     "from_dlpack",
+    "load",
     "lower",
     "tensor",
 ]

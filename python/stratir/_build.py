@@ -1,5 +1,6 @@
 """From a program to a module that can be called."""
 
+import os
 from typing import Any, TextIO, TypeVar, overload
 
 from stratir import _core
@@ -31,6 +32,14 @@ def build(
     pass that changes a result or breaks an invariant.
     """
     return _core.build(as_program(program), target, device, bool(verify))
+
+
+def load(path: str | os.PathLike[str], *, device: Device | str | None = None) -> Module:
+    """Open a module that `Module.save` wrote. It needs no compiler. `device` is as for `build`.
+
+    The file holds machine code, so trust it as you would a shared library.
+    """
+    return _core.load(path, device)
 
 
 @overload

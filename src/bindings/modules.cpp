@@ -3,6 +3,7 @@
 #include "bindings/devices.h"
 #include "bindings/explain.h"
 #include "driver/build.h"
+#include "driver/saving.h"
 #include "ir/build.h"
 #include "memory/report.h"
 #include "support/error.h"
@@ -77,7 +78,7 @@ PyType_Slot callable[] = {{Py_tp_call, reinterpret_cast<void*>(call_slot<Handle>
 
 FunctionHandle built_function(const ModuleHandle& self, nb::handle key) {
   const std::string name = to_text(key);
-  if (const std::optional<size_t> index = self.built->find(name)) return {self.built, *index};
+  if (const std::optional<size_t> index = self.built->module.data().find(name)) return {self.built, *index};
   throw Error(cat("the module has no function '", name, "'")).help(cat("it has ", to_text(nb::repr(names_of(self)))));
 }
 
@@ -127,15 +128,52 @@ ir::Module to_module(nb::handle program) {
       .help("decorate the function with @T.prim_func");
 }
 
+ModuleHandle handle_of(const Built& built) { return {built, built->module.data().entry()}; }
+
+runtime::Device* device_or_null(nb::handle device) { return device.is_none() ? nullptr : &to_device(device); }
+
 ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify) {
   const ir::Module program = to_module(given_program);
   const Target target = given_target.is_none() ? driver::default_target(program) : to_target(given_target);
   const auto poll = [] { check_signals(); };
-  const driver::BuildOptions options{
-      .device = device.is_none() ? nullptr : &to_device(device), .verify = verify, .poll = poll};
+  const driver::BuildOptions options{.device = device_or_null(device), .verify = verify, .poll = poll};
   const nb::gil_scoped_release released;
-  const Built built = driver::build(program, target, options);
-  return {built, built->entry()};
+  return handle_of(driver::build(program, target, options));
+}
+
+std::string to_path(nb::handle path) {
+  if (!nb::isinstance<nb::str>(path) && !nb::isinstance<nb::bytes>(path) && !nb::hasattr(path, "__fspath__")) {
+    throw Error(cat("a path is a string or a pathlib.Path, not ", describe(path)));
+  }
+  const auto bytes = nb::cast<nb::bytes>(nb::module_::import_("os").attr("fsencode")(path));
+  return {bytes.c_str(), bytes.size()};
+}
+
+void save_module(const ModuleHandle& self, nb::handle given_path) {
+  const std::string path = to_path(given_path);
+  const nb::gil_scoped_release released;
+  driver::save(*self.built, path);
+}
+
+ModuleHandle load_module(nb::handle given_path, nb::handle given_device) {
+  const std::string path = to_path(given_path);
+  runtime::Device* device = device_or_null(given_device);
+  const nb::gil_scoped_release released;
+  return handle_of(driver::restore(runtime::read_module(path), device));
+}
+
+/// The saved bytes, and the name of the device if the module is tied to one.
+nb::tuple pickle_state(const ModuleHandle& self) {
+  const std::string bytes = driver::pack(*self.built);
+  const runtime::Module& module = self.built->module;
+  return nb::make_tuple(nb::bytes(bytes.data(), bytes.size()),
+                        module.is_pinned() ? nb::object(to_str(module.default_device().label())) : nb::none());
+}
+
+void unpickle(ModuleHandle* self, const nb::tuple& state) {
+  const auto bytes = nb::cast<nb::bytes>(state[0]);
+  runtime::SavedModule saved = runtime::unpack_module({bytes.c_str(), bytes.size()}, "the pickled module");
+  new (self) ModuleHandle(handle_of(driver::restore(std::move(saved), device_or_null(state[1]))));
 }
 
 nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after, nb::handle observer) {
@@ -163,8 +201,8 @@ void bind_modules(nb::module_& module) {
                            nb::type_slots(callable<ModuleHandle>))
       .def(nb::init<const ModuleHandle&>())
       .def("__getitem__", built_function)
-      .def("__contains__",
-           [](const ModuleHandle& self, nb::handle name) { return self.built->find(to_text(name)).has_value(); })
+      .def("__contains__", [](const ModuleHandle& self,
+                              nb::handle name) { return self.built->module.data().find(to_text(name)).has_value(); })
       .def_prop_ro("names", names_of)
       .def_prop_ro("kernels", kernels_of)
       .def_prop_ro("source",
@@ -182,10 +220,15 @@ void bind_modules(nb::module_& module) {
           nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("_stages", [](const ModuleHandle& self,
                          nb::handle name) { return stages_of(*self.built, built_function(self, name).index); })
+      .def("save", save_module, nb::arg("path").none(),
+           "Write the module to a file, which `stratir.load` and the C runtime open with no compiler present.")
+      .def("__getstate__", pickle_state)
+      .def("__setstate__", unpickle)
       .def("__repr__", [](const ModuleHandle& self) {
         return to_str(cat("<Module ", to_text(nb::repr(names_of(self))), " for ", self.built->target.name, ">"));
       });
   module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
+  module.def("load", load_module, nb::arg().none(), nb::arg().none());
   module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 

@@ -80,32 +80,27 @@ runtime::ModuleData describe_target(const Target& target) {
   return data;
 }
 
-void check_device(const runtime::Device& device, const Target& target) {
-  const std::string& kind = device.facts().kind;
-  if (kind == "sim" || kind == name_of(target.kind)) return;
-  throw Error(cat("a module for the target ", target.name, " cannot run on the device ", device.label()));
-}
-
 }  // namespace
 
-std::optional<size_t> BuiltModule::find(std::string_view name) const {
-  const std::vector<runtime::Plan>& plans = module.data().plans;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    if (plans[i].name == name) return i;
-  }
-  const auto key = std::find(keys.begin(), keys.end(), name);
-  return key == keys.end() ? std::nullopt : std::optional<size_t>(key - keys.begin());
-}
-
-std::optional<size_t> BuiltModule::entry() const { return keys.size() == 1 ? 0 : find("main"); }
-
 void BuiltModule::compile() const {
-  if (kernels.empty()) return;
+  const runtime::Program& program = module.data().programs.front();
+  if (program.kernels.empty()) return;
   if (target.kind == TargetKind::cuda) {
-    static_cast<void>(runtime::compile_for_cuda(module.data().programs.front(), target.arch));
+    if (program.images.empty()) static_cast<void>(runtime::compile_for_cuda(program, target.arch));
   } else {
     static_cast<void>(module.loaded(module.default_device(), 0));
   }
+}
+
+std::shared_ptr<const BuiltModule> assemble(runtime::ModuleData data, const Target& target,
+                                            std::vector<ir::Function> kernels, runtime::Device* device) {
+  const auto find = [device, kind = target.kind]() -> runtime::Device& {
+    return device ? *device : find_device(name_of(kind));
+  };
+  std::shared_ptr<const BuiltModule> built(
+      new BuiltModule{target, {std::move(data), find, device != nullptr}, std::move(kernels)});
+  if (!target.has_threads && !built->module.default_device().facts().is_simulated) built->compile();
+  return built;
 }
 
 ir::Module module_of(const ir::Function& function) { return {{{function.name, function}}}; }
@@ -136,6 +131,7 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
   const Target& target = origin->target = fit_to_device(wanted, options.device);
   origin->program = program;
   origin->disabled = options.lowering.disabled;
+  origin->fitted_options = fitted_options(wanted, options.device);
 
   std::vector<std::string> keys;
   std::vector<lower::SplitFunction> splits;
@@ -160,14 +156,8 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
     const size_t first = data.programs.front().kernels.size();
     add_function(data, split, std::span(emitted.kernels).subspan(first, split.kernels.size()), target);
   }
-
-  const auto find = [device = options.device, kind = target.kind]() -> runtime::Device& {
-    return device ? *device : find_device(name_of(kind));
-  };
-  std::shared_ptr<const BuiltModule> built(
-      new BuiltModule{target, {std::move(data), find, options.device != nullptr}, std::move(keys), std::move(kernels)});
-  if (!target.has_threads && !built->module.default_device().facts().is_simulated) built->compile();
-  return built;
+  for (size_t i = 0; i < keys.size(); ++i) data.plans[i].key = keys[i];
+  return assemble(std::move(data), target, std::move(kernels), options.device);
 }
 
 }  // namespace stratir::driver

@@ -22,16 +22,15 @@ struct BuildOptions {
 struct BuiltModule {
   Target target;  ///< Fitted to the device.
   runtime::Module module;
-  std::vector<std::string> keys;      ///< For each plan, the function's key in the program.
   std::vector<ir::Function> kernels;  ///< For each kernel of the first program, its IR.
 
-  /// The plan of the function with this name or key.
-  [[nodiscard]] std::optional<size_t> find(std::string_view name) const;
-  /// The plan of "main", or of the only function.
-  [[nodiscard]] std::optional<size_t> entry() const;
   /// Compiles now what the first call would. For CUDA it needs no device, and for the other GPUs it does.
   void compile() const;
 };
+
+/// The last step of a build or a load. It readies code for the CPU, so that a fault in it shows at once.
+[[nodiscard]] std::shared_ptr<const BuiltModule> assemble(runtime::ModuleData data, const Target& target,
+                                                          std::vector<ir::Function> kernels, runtime::Device* device);
 
 /// A module of one function, under its own name.
 [[nodiscard]] ir::Module module_of(const ir::Function& function);

@@ -55,17 +55,28 @@ std::vector<runtime::Device*> list_devices() {
   return devices;
 }
 
-Target fit_to_device(const Target& target, const runtime::Device* device) {
+Dict fitted_options(const Target& target, const runtime::Device* device) {
   if (!device && target.has_threads) {
     const std::vector<runtime::Device*> devices = devices_if_any(name_of(target.kind));
     if (!devices.empty()) device = devices.front();
   }
-  if (!device || device->facts().properties.empty()) return target;
-  Dict options = device->facts().properties;
+  Dict options = device ? device->facts().properties : Dict();
   for (const Dict::Entry& option : target.options) options.set(option.key, option.value);
+  return options;
+}
+
+Target fit_to_device(const Target& target, const runtime::Device* device) {
+  const Dict options = fitted_options(target, device);
+  if (options == target.options) return target;
   Target fitted = make_target(options);
   fitted.options = target.options;
   return fitted;
+}
+
+void check_device(const runtime::Device& device, const Target& target) {
+  const std::string& kind = device.facts().kind;
+  if (kind == "sim" || kind == name_of(target.kind)) return;
+  throw Error(cat("a module for the target ", target.name, " cannot run on the device ", device.label()));
 }
 
 }  // namespace stratir::driver

@@ -17,5 +17,10 @@ namespace stratir::driver {
 /// `target` with the facts of `device` under the user's options. A null device stands for the first of the target's
 /// kind. Without one, or for the simulator, the target keeps its defaults.
 [[nodiscard]] Target fit_to_device(const Target& target, const runtime::Device* device);
+/// The options from which that target is made.
+[[nodiscard]] Dict fitted_options(const Target& target, const runtime::Device* device);
+
+/// Refuses a device that cannot run code for `target`.
+void check_device(const runtime::Device& device, const Target& target);
 
 }  // namespace stratir::driver

@@ -13,7 +13,7 @@ namespace {
 
 const LoweredFunctions& origin_of(const BuiltModule& built) {
   const auto* origin = dynamic_cast<const LoweredFunctions*>(built.module.data().programs.front().origin.get());
-  if (origin) return *origin;
+  if (origin && !origin->program.functions.empty()) return *origin;
   throw Error("a module that was loaded from a file holds code, but not the program to explain")
       .help("explain the module that stratir.build gives");
 }
@@ -108,7 +108,7 @@ Explanation explain(const BuiltModule& built, size_t plan, const ExplainOptions&
 
 void show_stages(const BuiltModule& built, size_t plan, FunctionRef<void(std::string_view, const ir::Function&)> show) {
   const LoweredFunctions& origin = origin_of(built);
-  const ir::Function& written = *origin.program.find(built.keys[plan]);
+  const ir::Function& written = *origin.program.find(built.module.data().plans[plan].key);
   show("", written);
   static_cast<void>(
       lower::lower(written, origin.program, &origin.target, {.disabled = origin.disabled, .observer = show}));

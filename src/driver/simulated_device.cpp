@@ -7,6 +7,7 @@
 #include "runtime/host_device.h"
 #include "runtime/system/once.h"
 #include "sim/simulator.h"
+#include "support/error.h"
 
 namespace stratir::driver {
 namespace {
@@ -98,7 +99,9 @@ class SimulatedDevice final : public runtime::HostDevice {
   }
 
   std::unique_ptr<runtime::LoadedProgram> load(const runtime::Program& program) override {
-    return std::make_unique<SimulatedProgram>(dynamic_cast<const LoweredFunctions&>(*program.origin));
+    const auto& lowered = dynamic_cast<const LoweredFunctions&>(*program.origin);
+    if (lowered.functions.empty()) throw Error("the saved module holds no IR that this release's simulator can read");
+    return std::make_unique<SimulatedProgram>(lowered);
   }
 };
 

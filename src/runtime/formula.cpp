@@ -206,6 +206,8 @@ int find_math_function(std::string_view name) {
   return -1;
 }
 
+std::string_view math_function_name(int number) { return math_functions[number].name; }
+
 Number evaluate_operation(std::span<const Term> terms, const Term& term, const Number* variables) {
   const auto value = [&](Formula formula) { return evaluate(terms, formula, variables); };
   const auto real = [&](Formula formula) {

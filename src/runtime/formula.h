@@ -70,6 +70,7 @@ struct Term {
 
 /// Takes the name that scripts use, such as "sqrt". Gives -1 for an unknown one.
 [[nodiscard]] int find_math_function(std::string_view name);
+[[nodiscard]] std::string_view math_function_name(int number);
 
 [[nodiscard]] Number evaluate_operation(std::span<const Term> terms, const Term& term, const Number* variables);
 

@@ -103,6 +103,17 @@ std::string place_of(const TensorView& tensor) {
 
 }  // namespace
 
+std::optional<size_t> ModuleData::find(std::string_view name) const {
+  for (const auto field : {&Plan::name, &Plan::key}) {
+    for (size_t i = 0; i < plans.size(); ++i) {
+      if (plans[i].*field == name) return i;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> ModuleData::entry() const { return plans.size() == 1 ? 0 : find("main"); }
+
 struct Module::Loaded {
   Device* device;
   size_t index;

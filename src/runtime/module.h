@@ -1,6 +1,7 @@
 #pragma once
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +12,7 @@
 
 namespace stratir::runtime {
 
-/// All that a build gives: plain data, apart from the programs' origins.
+/// All that a build gives: plain data, apart from the programs' origins. saved/description.cpp lists every field.
 struct ModuleData {
   std::string kind;         ///< Of the target.
   std::string target_name;  ///< For messages.
@@ -20,6 +21,11 @@ struct ModuleData {
   std::vector<Plan> plans;
   /// The first holds every kernel. The others are compiled only when a launch needs another form of one.
   std::vector<Program> programs;
+
+  /// The plan of the function with this name or key.
+  [[nodiscard]] std::optional<size_t> find(std::string_view name) const;
+  /// The plan of "main", or of the only function.
+  [[nodiscard]] std::optional<size_t> entry() const;
 };
 
 /// Built functions that any number of threads may call at the same time.

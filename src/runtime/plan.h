@@ -71,6 +71,7 @@ struct Step {
 
 struct Plan {
   std::string name;
+  std::string key;  ///< In the program that it was built from.
   std::vector<Parameter> parameters;
   DType return_type;
   bool noalias = false;

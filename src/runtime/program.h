@@ -54,6 +54,14 @@ struct ProgramOrigin {
   virtual ~ProgramOrigin() = default;
 };
 
+/// A program's compiled code.
+struct Image {
+  /// For the CPU, an architecture and the instruction sets in use: "x86_64 AVX2 FMA". For CUDA, "sm_80" stands for a
+  /// cubin and "compute_80" for PTX.
+  std::string machine;
+  std::string bytes;
+};
+
 /// Kernels that are compiled together.
 struct Program {
   std::vector<Kernel> kernels;
@@ -61,6 +69,7 @@ struct Program {
   std::vector<std::string> compiler_options;
   int warp_size = 1;  ///< The lanes that its shuffles count on.
   std::shared_ptr<const ProgramOrigin> origin;
+  std::vector<Image> images{};  ///< Only of a module that was saved. They stand in for the compiler.
 };
 
 }  // namespace stratir::runtime

@@ -136,6 +136,14 @@ nvrtcResult nvrtcGetCUBINSize(nvrtcProgram program, size_t* size) {
   return NVRTC_SUCCESS;
 }
 
+/// The stand-in has no PTX.
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram /*program*/, size_t* size) {
+  *size = 0;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetPTX(nvrtcProgram /*program*/, char* /*ptx*/) { return NVRTC_SUCCESS; }
+
 nvrtcResult nvrtcGetProgramLog(nvrtcProgram program, char* log) { return give(program->log, log); }
 
 nvrtcResult nvrtcGetCUBIN(nvrtcProgram program, char* cubin) { return give(program->image, cubin); }

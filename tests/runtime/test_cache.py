@@ -120,7 +120,7 @@ def test_several_processes_share_one_cache(cache, tmp_path):
 def test_code_for_instructions_that_the_cpu_lacks_is_never_run(cache):
     # No CPU since 2016 has FMA4.
     cache.compiler.write_text(cache.compiler.read_text().replace('"$@"', '"$@" -mfma4'))
-    with pytest.raises(stratir.Error, match="lacks: FMA4"):
+    with pytest.raises(stratir.Error, match=r"lacks: .*FMA4"):
         build_and_check()
 
 

@@ -9,7 +9,18 @@ import stratir
 from stratir import _core
 from stratir.compat._targets import DEVICE_TYPES, Target
 
-__all__ = ["Device", "Executable", "Module", "NDArray", "Tensor", "empty", "enabled", "from_dlpack", "tensor"]
+__all__ = [
+    "Device",
+    "Executable",
+    "Module",
+    "NDArray",
+    "Tensor",
+    "empty",
+    "enabled",
+    "from_dlpack",
+    "load_module",
+    "tensor",
+]
 
 _DEVICE_OF_TARGET = {"llvm": "cpu", "stackvm": "cpu", "c": "cpu", "gpu": "cuda", "nvptx": "cuda", "cl": "opencl"}
 
@@ -219,6 +230,10 @@ class Module(_core.Module):
     def jit(self, **options: object) -> "Module":
         return self
 
+    def export_library(self, file_name: Any, fcompile: object = None, addons: object = None, **options: object) -> None:
+        """Whatever the name ends in, the file is a saved Stratir module."""
+        self.save(file_name)
+
     def __getattr__(self, name: str) -> Any:
         if name in self:
             return self[name]
@@ -254,6 +269,11 @@ class Module(_core.Module):
 
 
 Executable = Module
+
+
+def load_module(path: Any, fmt: str = "") -> Module:
+    return Module(stratir.load(path))
+
 
 ND = {"array": tensor, "empty": empty, "from_dlpack": from_dlpack, "NDArray": NDArray}
 DEVICES: dict[str, Any] = {kind: partial(Device, kind) for kind in (*DEVICE_TYPES, "gpu", "cl")}

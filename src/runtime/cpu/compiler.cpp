@@ -10,6 +10,7 @@ namespace stratir::runtime {
 namespace {
 
 constexpr size_t longest_shown_log = 2000;
+constexpr std::string_view note_heading = "Stratir compiled this for:";
 
 std::string find_compiler() {
   const std::string chosen = environment("STRATIR_CC");
@@ -25,11 +26,11 @@ std::string find_compiler() {
 }
 
 /// Only the compiler knows which instructions its options stand for, so it is made to say.
-std::string missing_instructions_definition() {
+std::string instructions_note() {
   std::string text =
-      cat("\n__attribute__((visibility(\"default\"))) const char ", missing_instructions_symbol, "[] = \"\"\n");
-  for (const std::string_view macro : missing_instruction_sets()) {
-    append(text, "#ifdef ", macro, "\n\" ", macro.substr(2, macro.size() - 4), "\"\n#endif\n");
+      cat("\n__attribute__((visibility(\"default\"))) const char stratir_instructions[] = \"", note_heading, "\"\n");
+  for (const std::string_view name : instruction_sets()) {
+    append(text, "#if defined(__", name, "__) || defined(__ARM_FEATURE_", name, ")\n\" ", name, "\"\n#endif\n");
   }
   return text + ";\n";
 }
@@ -51,12 +52,26 @@ std::string run_compiler(const std::string& compiler, const std::string& text, c
 
 }  // namespace
 
-std::string compile_for_cpu(const Program& program) {
+Image image_for_cpu(const Program& program) {
+  if (!program.images.empty()) return program.images.front();
   const std::string compiler = find_compiler();
-  const std::string text = program.source + missing_instructions_definition();
+  const std::string text = program.source + instructions_note();
   std::vector<std::string> key{"cpu", file_identity(compiler), processor_identity(), text};
   key.insert(key.end(), program.compiler_options.begin(), program.compiler_options.end());
-  return cached(key, [&] { return run_compiler(compiler, text, program); });
+  std::string library = cached(key, [&] { return run_compiler(compiler, text, program); });
+  const size_t note = library.find(note_heading);
+  if (note == std::string::npos) throw Error(cat("the C compiler ", compiler, " gave no shared library"));
+  return {cat(processor_architecture(), library.c_str() + note + note_heading.size()), std::move(library)};
+}
+
+std::string misfit_with_cpu(const Image& image) {
+  const std::string architecture = image.machine.substr(0, image.machine.find(' '));
+  if (architecture != processor_architecture()) {
+    return cat("built for the architecture ", architecture, ", and this CPU's is ", processor_architecture());
+  }
+  std::vector<std::string> missing = split(std::string_view(image.machine).substr(architecture.size()), ' ');
+  std::erase_if(missing, has_instruction_set);
+  return missing.empty() ? "" : cat("built for instructions that this CPU lacks: ", join(missing, " "));
 }
 
 }  // namespace stratir::runtime

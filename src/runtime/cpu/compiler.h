@@ -5,10 +5,10 @@
 
 namespace stratir::runtime {
 
-/// The symbol of a string in each compiled library: the instruction sets that it needs and the host lacks.
-inline constexpr const char* missing_instructions_symbol = "stratir_missing_instructions";
+/// A shared library: the one that was saved, or else from the cache, or else from the system's C compiler.
+[[nodiscard]] Image image_for_cpu(const Program& program);
 
-/// The bytes of a shared library, from the cache or else from the system's C compiler.
-[[nodiscard]] std::string compile_for_cpu(const Program& program);
+/// Why this CPU cannot run the image, as "built for ...". Empty if it can.
+[[nodiscard]] std::string misfit_with_cpu(const Image& image);
 
 }  // namespace stratir::runtime

@@ -12,8 +12,8 @@ namespace {
 
 class CpuProgram final : public LoadedProgram {
  public:
-  explicit CpuProgram(const Program& program) : library_(Library::from_bytes(compile_for_cpu(program))) {
-    missing_instructions_ = static_cast<const char*>(library_.find(missing_instructions_symbol));
+  CpuProgram(const Program& program, const Image& image)
+      : library_(Library::from_bytes(image.bytes)), misfit_(misfit_with_cpu(image)) {
     for (const Kernel& kernel : program.kernels) {
       entries_.push_back(reinterpret_cast<KernelEntry>(library_.find(kernel.entry.c_str())));
     }
@@ -21,9 +21,8 @@ class CpuProgram final : public LoadedProgram {
   ~CpuProgram() override { library_.close(); }
 
   Status launch(size_t kernel, const LaunchArguments& arguments) override {
-    if (*missing_instructions_) {
-      throw Error(cat("the module is built for instructions that this CPU lacks:", missing_instructions_))
-          .help("leave mcpu and mattr out of the target, to build for this CPU");
+    if (!misfit_.empty()) {
+      throw Error(cat("the module is ", misfit_)).help("leave mcpu and mattr out of the target, to build for this CPU");
     }
     const WorkspaceScope scope;
     return entries_[kernel](arguments.slots.data(), arguments.result, &host_services());
@@ -31,7 +30,8 @@ class CpuProgram final : public LoadedProgram {
 
  private:
   Library library_;
-  const char* missing_instructions_;
+  /// Such a module may be built and saved, but not run.
+  std::string misfit_;
   std::vector<KernelEntry> entries_;
 };
 
@@ -39,7 +39,9 @@ class CpuDevice final : public HostDevice {
  public:
   CpuDevice() { facts_ = {.kind = "cpu", .name = processor_name(), .has_addresses = true, .is_host = true}; }
 
-  std::unique_ptr<LoadedProgram> load(const Program& program) override { return std::make_unique<CpuProgram>(program); }
+  std::unique_ptr<LoadedProgram> load(const Program& program) override {
+    return std::make_unique<CpuProgram>(program, image_for_cpu(program));
+  }
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/utsname.h>
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -49,6 +50,81 @@ int64_t cores_by_affinity() {
   return std::thread::hardware_concurrency();
 }
 
+#if defined(__x86_64__)
+
+/// The bit by which CPUID announces an instruction set, and the registers that the system must save for it.
+struct InstructionSet {
+  enum Word : uint8_t { eax, ebx, ecx, edx };
+
+  std::string_view name;
+  unsigned leaf;
+  unsigned subleaf;
+  Word word;
+  int bit;
+  unsigned registers = 0;
+};
+
+using enum InstructionSet::Word;
+constexpr unsigned extended = 0x80000001;
+constexpr unsigned ymm = 0x06;
+constexpr unsigned zmm = 0xe6;
+
+constexpr InstructionSet x86_sets[] = {
+    {"SSE3", 1, 0, ecx, 0},
+    {"SSSE3", 1, 0, ecx, 9},
+    {"SSE4_1", 1, 0, ecx, 19},
+    {"SSE4_2", 1, 0, ecx, 20},
+    {"MOVBE", 1, 0, ecx, 22},
+    {"POPCNT", 1, 0, ecx, 23},
+    {"AVX", 1, 0, ecx, 28, ymm},
+    {"F16C", 1, 0, ecx, 29, ymm},
+    {"FMA", 1, 0, ecx, 12, ymm},
+    {"AVX2", 7, 0, ebx, 5, ymm},
+    {"BMI", 7, 0, ebx, 3},
+    {"BMI2", 7, 0, ebx, 8},
+    {"LZCNT", extended, 0, ecx, 5},
+    {"SSE4A", extended, 0, ecx, 6},
+    {"XOP", extended, 0, ecx, 11, ymm},
+    {"FMA4", extended, 0, ecx, 16, ymm},
+    {"TBM", extended, 0, ecx, 21},
+    {"GFNI", 7, 0, ecx, 8},
+    {"AVXVNNI", 7, 1, eax, 4, ymm},
+    {"AVXVNNIINT8", 7, 1, edx, 4, ymm},
+    {"AVXNECONVERT", 7, 1, edx, 5, ymm},
+    {"AVX512F", 7, 0, ebx, 16, zmm},
+    {"AVX512DQ", 7, 0, ebx, 17, zmm},
+    {"AVX512CD", 7, 0, ebx, 28, zmm},
+    {"AVX512BW", 7, 0, ebx, 30, zmm},
+    {"AVX512VL", 7, 0, ebx, 31, zmm},
+    {"AVX512VBMI", 7, 0, ecx, 1, zmm},
+    {"AVX512VBMI2", 7, 0, ecx, 6, zmm},
+    {"AVX512VNNI", 7, 0, ecx, 11, zmm},
+    {"AVX512BITALG", 7, 0, ecx, 12, zmm},
+    {"AVX512VPOPCNTDQ", 7, 0, ecx, 14, zmm},
+    {"AVX512BF16", 7, 1, eax, 5, zmm},
+    {"AVX512FP16", 7, 0, edx, 23, zmm},
+    {"APX_F", 7, 1, edx, 21, 1U << 19},
+};
+
+/// A bit for each of `x86_sets`.
+uint64_t present_sets() {
+  const auto has_bit = [](const InstructionSet& set) {
+    unsigned words[4] = {};
+    __get_cpuid_count(set.leaf, set.subleaf, &words[eax], &words[ebx], &words[ecx], &words[edx]);
+    return (words[set.word] >> set.bit & 1) != 0;
+  };
+  unsigned saved = 0;
+  if (has_bit({"OSXSAVE", 1, 0, ecx, 27})) __asm__("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  uint64_t present = 0;
+  for (size_t i = 0; i < std::size(x86_sets); ++i) {
+    const InstructionSet& set = x86_sets[i];
+    if ((saved & set.registers) == set.registers && has_bit(set)) present |= uint64_t{1} << i;
+  }
+  return present;
+}
+
+#endif
+
 }  // namespace
 
 int thread_count() {
@@ -79,24 +155,21 @@ std::string processor_identity() {
   return identity;
 }
 
-std::vector<std::string_view> missing_instruction_sets() {
-  const std::pair<std::string_view, bool> sets[] = {
-      {"__SSE4_2__", __builtin_cpu_supports("sse4.2")},
-      {"__AVX__", __builtin_cpu_supports("avx")},
-      {"__AVX2__", __builtin_cpu_supports("avx2")},
-      {"__FMA__", __builtin_cpu_supports("fma")},
-      {"__FMA4__", __builtin_cpu_supports("fma4")},
-      {"__BMI2__", __builtin_cpu_supports("bmi2")},
-      {"__AVX512F__", __builtin_cpu_supports("avx512f")},
-      {"__AVX512BW__", __builtin_cpu_supports("avx512bw")},
-      {"__AVX512VBMI__", __builtin_cpu_supports("avx512vbmi")},
-      {"__AVX512VNNI__", __builtin_cpu_supports("avx512vnni")},
-  };
-  std::vector<std::string_view> missing;
-  for (const auto& [macro, is_present] : sets) {
-    if (!is_present) missing.push_back(macro);
+std::string_view processor_architecture() { return "x86_64"; }
+
+std::vector<std::string_view> instruction_sets() {
+  std::vector<std::string_view> names;
+  for (const InstructionSet& set : x86_sets) names.push_back(set.name);
+  return names;
+}
+
+bool has_instruction_set(std::string_view name) {
+  // A virtual machine takes microseconds to answer each question.
+  static const uint64_t present = present_sets();
+  for (size_t i = 0; i < std::size(x86_sets); ++i) {
+    if (x86_sets[i].name == name) return (present >> i & 1) != 0;
   }
-  return missing;
+  return false;
 }
 
 #else
@@ -108,7 +181,33 @@ std::string processor_identity() {
              text_of("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1"));
 }
 
-std::vector<std::string_view> missing_instruction_sets() { return {}; }
+std::string_view processor_architecture() {
+  static const std::string name = [] {
+    utsname system{};
+    uname(&system);
+    return std::string(system.machine);
+  }();
+  return name;
+}
+
+#if defined(__aarch64__)
+std::vector<std::string_view> instruction_sets() {
+  return {"SVE", "SVE2", "DOTPROD", "ATOMICS", "FP16_VECTOR_ARITHMETIC"};
+}
+
+bool has_instruction_set(std::string_view name) {
+  if (name == "SVE2") return (getauxval(AT_HWCAP2) & HWCAP2_SVE2) != 0;
+  const unsigned long bit = name == "SVE"                      ? HWCAP_SVE
+                            : name == "DOTPROD"                ? HWCAP_ASIMDDP
+                            : name == "ATOMICS"                ? HWCAP_ATOMICS
+                            : name == "FP16_VECTOR_ARITHMETIC" ? HWCAP_ASIMDHP
+                                                               : 0;
+  return (getauxval(AT_HWCAP) & bit) != 0;
+}
+#else
+std::vector<std::string_view> instruction_sets() { return {}; }
+bool has_instruction_set(std::string_view /*name*/) { return false; }
+#endif
 
 #endif
 

@@ -13,7 +13,13 @@ namespace stratir::runtime {
 /// Differs between any two CPUs for which `-march=native` would.
 [[nodiscard]] std::string processor_identity();
 
-/// The instruction sets that compilers use unasked and that this CPU lacks, by the macros that stand for them.
-[[nodiscard]] std::vector<std::string_view> missing_instruction_sets();
+/// "x86_64" or "aarch64".
+[[nodiscard]] std::string_view processor_architecture();
+
+/// The instruction sets that compilers use unasked. A compiler announces one as the macro __NAME__, or as
+/// __ARM_FEATURE_NAME.
+[[nodiscard]] std::vector<std::string_view> instruction_sets();
+/// False for a name that is not among them.
+[[nodiscard]] bool has_instruction_set(std::string_view name);
 
 }  // namespace stratir::runtime

@@ -64,6 +64,8 @@ struct Nvrtc {
   STRATIR_IMPORT(int, nvrtcGetProgramLog, Handle, char*);
   STRATIR_IMPORT(int, nvrtcGetCUBINSize, Handle, size_t*);
   STRATIR_IMPORT(int, nvrtcGetCUBIN, Handle, char*);
+  STRATIR_IMPORT(int, nvrtcGetPTXSize, Handle, size_t*);
+  STRATIR_IMPORT(int, nvrtcGetPTX, Handle, char*);
 };
 
 }  // namespace stratir::runtime::cuda

@@ -71,11 +71,12 @@ std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::
   }
   const bool is_compiled =
       nvrtc.nvrtcCompileProgram(unit, static_cast<int>(words.size()), words.data()) == cuda::NVRTC_SUCCESS;
+  const bool is_ptx = options.front().find("=compute_") != std::string::npos;
   size_t size = 0;
   const bool gives_code = is_compiled && !wants_log;
-  (gives_code ? nvrtc.nvrtcGetCUBINSize : nvrtc.nvrtcGetProgramLogSize)(unit, &size);
+  (!gives_code ? nvrtc.nvrtcGetProgramLogSize : is_ptx ? nvrtc.nvrtcGetPTXSize : nvrtc.nvrtcGetCUBINSize)(unit, &size);
   std::string output(size, '\0');
-  (gives_code ? nvrtc.nvrtcGetCUBIN : nvrtc.nvrtcGetProgramLog)(unit, output.data());
+  (!gives_code ? nvrtc.nvrtcGetProgramLog : is_ptx ? nvrtc.nvrtcGetPTX : nvrtc.nvrtcGetCUBIN)(unit, output.data());
   nvrtc.nvrtcDestroyProgram(&unit);
   if (is_compiled) return output;
   const bool lacks_header = output.find("open source file") != std::string::npos;
@@ -83,18 +84,34 @@ std::string run_nvrtc(const Nvrtc& nvrtc, const std::string& source, const std::
       .help(lacks_header ? "install CUDA's headers with: pip install 'stratir[cuda]'" : "");
 }
 
-std::string cached_nvrtc(const Program& program, std::string_view arch, bool wants_log) {
+const Installation& found_installation() {
   static Once<Installation> found;
+  return found.get([] { return Installation(); });
+}
+
+const Nvrtc& opened_nvrtc() {
   static Once<Nvrtc> opened;
-  const Installation& installation = found.get([] { return Installation(); });
+  return opened.get([] { return found_installation().open(); });
+}
+
+bool has_nvrtc() {
+  if (!found_installation().identity().empty()) return true;
+  try {
+    opened_nvrtc();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::string cached_nvrtc(const Program& program, std::string_view arch, bool wants_log) {
+  const Installation& installation = found_installation();
   std::vector<std::string> options{cat("--gpu-architecture=", arch)};
   options.insert(options.end(), program.compiler_options.begin(), program.compiler_options.end());
   for (const std::string& folder : installation.headers) options.push_back("-I" + folder);
   if (wants_log) options.emplace_back("--ptxas-options=-v");
 
-  const auto compile = [&] {
-    return run_nvrtc(opened.get([&] { return installation.open(); }), program.source, options, wants_log);
-  };
+  const auto compile = [&] { return run_nvrtc(opened_nvrtc(), program.source, options, wants_log); };
   const std::string identity = installation.identity();
   if (identity.empty()) return compile();
   std::vector<std::string> key{"cuda", identity, program.source};
@@ -110,6 +127,16 @@ std::string compile_for_cuda(const Program& program, std::string_view arch) {
 
 std::string assembler_log_for_cuda(const Program& program, std::string_view arch) {
   return cached_nvrtc(program, arch, true);
+}
+
+std::vector<Image> images_for_cuda(const Program& program, std::string_view arch) {
+  std::vector<Image> images;
+  if (!has_nvrtc()) return images;
+  for (const std::string& machine : {std::string(arch), cat("compute", arch.substr(arch.find('_')))}) {
+    std::string bytes = compile_for_cuda(program, machine);
+    if (!bytes.empty()) images.push_back({machine, std::move(bytes)});
+  }
+  return images;
 }
 
 }  // namespace stratir::runtime

@@ -145,9 +145,23 @@ class CudaProgram final : public LoadedProgram {
 };
 
 std::unique_ptr<LoadedProgram> CudaDevice::load(const Program& program) {
-  // A cubin runs only on the generation that it was made for, so this is the device's arch whatever the target's is.
-  const std::string cubin = compile_for_cuda(program, arch_);
   Handle module = nullptr;
+  // The driver knows best which saved code it can run.
+  std::string refusals;
+  for (const Image& image : program.images) {
+    const CUresult result = driver.cuModuleLoadData(&module, image.bytes.c_str());
+    if (result == CUDA_SUCCESS) return std::make_unique<CudaProgram>(*this, program, module);
+    append(refusals, refusals.empty() ? "" : " and ", image.machine, " (", error_name(driver, result), ")");
+  }
+  std::string cubin;
+  try {
+    // A cubin runs only on the generation that it was made for, so this is the device's arch whatever the target's is.
+    cubin = compile_for_cuda(program, arch_);
+  } catch (const Error& error) {
+    if (refusals.empty()) throw;
+    throw Error(cat(label(), ", an ", arch_, ", refuses the saved code for ", refusals, ", and ", error.cause()))
+        .help(cat("build the module for \"cuda -arch=", arch_, "\", and save it again"));
+  }
   const CUresult result = driver.cuModuleLoadData(&module, cubin.c_str());
   if (result == CUDA_SUCCESS) return std::make_unique<CudaProgram>(*this, program, module);
   int version = 0;

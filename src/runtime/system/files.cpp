@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <climits>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
@@ -71,6 +73,39 @@ bool File::write_all(std::string_view bytes) const {
 
 std::optional<std::string> read_file(const std::string& path) {
   return File(open(path.c_str(), O_RDONLY | O_CLOEXEC)).read_all();
+}
+
+void require_plain_path(const std::string& path) {
+  if (path.find('\0') != std::string::npos) throw Error(cat("the path ", quote(path), " holds a zero byte"));
+}
+
+void replace_file(const std::string& path, std::string_view bytes) {
+  static std::atomic<unsigned> drafts{0};
+  require_plain_path(path);
+  const auto failure = [&] { return cat("cannot write '", path, "': ", std::strerror(errno)); };
+  struct stat old{};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    // A pipe or a device has no contents to lose, and must not be replaced.
+    const File file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!file || !file.write_all(bytes)) throw Error(failure());
+    return;
+  }
+  char real[PATH_MAX];
+  const std::string place = realpath(path.c_str(), real) ? real : path;
+  std::string draft;
+  int descriptor = -1;
+  do {
+    draft = cat(place.substr(0, place.rfind('/') + 1), ".stratir-", getpid(), "-", drafts++);
+    descriptor = open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (descriptor < 0 && errno == EEXIST);
+  const File file(descriptor);
+  if (!file) throw Error(failure());
+  if (exists) fchmod(descriptor, old.st_mode & ACCESSPERMS);
+  if (file.write_all(bytes) && fsync(descriptor) == 0 && rename(draft.c_str(), place.c_str()) == 0) return;
+  const std::string message = failure();
+  unlink(draft.c_str());
+  throw Error(message);
 }
 
 bool file_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }

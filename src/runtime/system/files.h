@@ -29,6 +29,10 @@ class File {
 };
 
 [[nodiscard]] std::optional<std::string> read_file(const std::string& path);
+/// Refuses a path with a zero byte, at which the system would cut it short.
+void require_plain_path(const std::string& path);
+/// Whatever happens, the path has either its old contents or all of the new.
+void replace_file(const std::string& path, std::string_view bytes);
 [[nodiscard]] bool file_exists(const std::string& path);
 /// The names in a folder, sorted.
 [[nodiscard]] std::vector<std::string> list_folder(const std::string& path);
