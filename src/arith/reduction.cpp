@@ -272,6 +272,8 @@ bool try_operands(const Exprs& updates, Reduction& reduction) {
           [&](const Tuple& a, const Tuple& b, const Tuple& c) { return std::pair(f(f(a, b), c), f(a, f(b, c))); })) {
     return false;
   }
+  reduction.is_commutative =
+      f.holds([&](const Tuple& a, const Tuple& b, const Tuple&) { return std::pair(f(a, b), f(b, a)); });
   reduction.is_idempotent = f.holds([&](const Tuple& a, const Tuple&, const Tuple&) { return std::pair(f(a, a), a); });
   if (reduction.is_idempotent) return true;
   if (reduction.initial.empty()) return false;

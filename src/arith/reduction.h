@@ -15,6 +15,7 @@ struct Reduction {
   /// The reducer is then idempotent, so that the initial value can stand in for it.
   ir::Reducer reducer;
   bool is_idempotent = false;  ///< Combining a value with itself changes nothing.
+  bool is_commutative = true;  ///< False for an argmax that keeps the first of equal elements by its order alone.
 };
 
 /// None unless the init and the body hold only bindings and one store for each output, perhaps under one

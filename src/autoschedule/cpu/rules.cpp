@@ -1,11 +1,9 @@
 #include "autoschedule/cpu/rules.h"
 
+#include "autoschedule/inlining.h"
+
 namespace stratir::autoschedule::cpu {
 
-void schedule_function(Scheduler& sch) {
-  for (const Handle& block : sch.blocks()) {
-    sch.attempt([&] { sch.compute_inline(block); });
-  }
-}
+void schedule_function(Scheduler& sch) { inline_stages(sch); }
 
 }  // namespace stratir::autoschedule::cpu
