@@ -1,4 +1,5 @@
 #include "ir/build.h"
+#include "ir/matrix.h"
 #include "support/error.h"
 
 namespace stratir::ir {
@@ -78,6 +79,8 @@ Expr call(Intrinsic intrinsic, Exprs args, Span span) {
       return warp_call(info, std::move(args), std::move(span));
     case Group::atomic:
       return atomic(info, std::move(args), std::move(span));
+    case Group::matrix:
+      return matrix_call(intrinsic, std::move(args), std::move(span));
     case Group::special:
       if (intrinsic == Intrinsic::access_ptr)
         return Expr(Call{dtypes::handle, intrinsic, std::move(args)}, std::move(span));

@@ -81,9 +81,10 @@ enum class Intrinsic : uint8_t {
   clz,
   popcount,
   reinterpret,
-  // Hints. The first two give their operand back.
+  // Hints. The first three give their operand back.
   likely,
   thread_invariant,
+  async_copy,  ///< As the value of a store: the copy may be in flight until a `wait_group`.
   assume,
   undef,
   // (mask, value, lane or distance, width, warp size)
@@ -98,6 +99,22 @@ enum class Intrinsic : uint8_t {
   atomic_max,
   atomic_exchange,
   atomic_compare_exchange,
+  // All 32 threads of a warp work together. Operands and results are each thread's own lanes: see `ir/matrix.h`.
+  warp_mma,          ///< (a, b, c, whether integers saturate) gives a * b + c.
+  warp_load_matrix,  ///< (a load of 16 bytes of shared memory, how many 8-row matrices, whether to transpose them)
+  // TVM's spellings of those two, over pointers. They are lowered before buffers are placed.
+  fill_fragment,
+  load_matrix_sync,
+  mma_sync,
+  store_matrix_sync,
+  ptx_mma,
+  ptx_ldmatrix,
+  mma_fill,
+  mma_store,
+  // Copies in flight.
+  cp_async,
+  commit_group,
+  wait_group,  ///< (how many of the latest groups may stay in flight)
   /// (an `undef` of the element type, pointer, offset, extent, mask)
   access_ptr,
   // These have a name.
@@ -109,7 +126,7 @@ enum class Intrinsic : uint8_t {
 };
 
 struct IntrinsicInfo {
-  enum class Group : uint8_t { float_math, float_test, number, bits, hint, warp, atomic, special };
+  enum class Group : uint8_t { float_math, float_test, number, bits, hint, warp, atomic, matrix, special };
 
   Intrinsic intrinsic;
   std::string_view name;  ///< What follows "T." in a script.

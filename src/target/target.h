@@ -33,6 +33,10 @@ struct Target {
   /// Loops of up to this many stores are written out unasked, for a compiler that keeps a looped-over array in memory.
   int unrolled_steps = 0;
 
+  int shared_banks = 0;  ///< Of 4 bytes each. 0 where shared memory has none.
+  /// The compute capability whose tensor cores the device has, such as 80. 0 where it has none.
+  int tensor_cores = 0;
+
   bool has_threads = false;    ///< Programs run as kernels on a grid.
   bool typed_storage = false;  ///< Buffers may share storage only if their element types are equal.
   bool has_int8 = true;        ///< Arithmetic and storage alike.
@@ -40,6 +44,7 @@ struct Target {
   bool has_int64 = true;
   bool has_float16 = true;  ///< Arithmetic. Every target can store float16.
   bool has_float64 = true;
+  bool has_async_copy = false;
   bool fast_math = false;
 };
 

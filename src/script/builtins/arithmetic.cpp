@@ -161,7 +161,7 @@ void add_arithmetic(Table& table) {
   for (int op = 0; op <= static_cast<int>(BinaryOp::logical_or); ++op) {
     table.add(cat("T.", ir::node_name_of(static_cast<BinaryOp>(op))), "a b", binary_node, op);
   }
-  for (int at = 0; at <= static_cast<int>(Intrinsic::atomic_compare_exchange); ++at) {
+  for (int at = 0; at <= static_cast<int>(Intrinsic::warp_load_matrix); ++at) {
     const ir::IntrinsicInfo& info = ir::info_of(static_cast<Intrinsic>(at));
     if (info.intrinsic != Intrinsic::reinterpret && info.intrinsic != Intrinsic::undef) {
       table.add(cat("T.", info.name), "* dtype?", intrinsic, at);
