@@ -5,6 +5,7 @@ from stratir._build import build, load, lower
 from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
 from stratir._devices import device, devices, empty, from_dlpack, tensor
 from stratir._errors import CheckError, Error, ScheduleError
+from stratir._explain import Explanation, explain
 from stratir._schedule import Schedule
 from stratir._sim import check
 from stratir._trace import Trace
@@ -15,6 +16,7 @@ __all__ = [
     "CheckError",
     "Device",
     "Error",
+    "Explanation",
     "IRModule",
     "Module",
     "PrimFunc",
@@ -29,6 +31,7 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "explain",
     "from_dlpack",
     "load",
     "lower",

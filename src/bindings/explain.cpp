@@ -102,11 +102,14 @@ nb::dict explain_function(const driver::BuiltModule& built, size_t plan, nb::han
   nb::dict sizes;
   for (const auto& [name, value] : explanation.sizes) sizes[to_str(name)] = value;
   nb::list kernels;
-  for (const driver::KernelExplanation& kernel : explanation.kernels) kernels.append(kernel_fields(kernel, built));
+  for (const driver::KernelExplanation& kernel : explanation.kernels) {
+    const nb::dict described = kernel_fields(kernel, built);
+    described["sizes"] = sizes;
+    kernels.append(described);
+  }
   nb::list notes;
   for (const std::string& note : explanation.notes) notes.append(to_str(note));
   nb::dict fields;
-  fields["sizes"] = sizes;
   fields["kernels"] = kernels;
   fields["notes"] = notes;
   return fields;

@@ -113,13 +113,13 @@ std::vector<KernelCounts> Counter::totals() const {
   for (const auto& [region, launched] : regions_) {
     KernelCounts& kernel = kernels.emplace_back(launched.kernel);
     kernel.is_complete &= kernel.counted_blocks == kernel.blocks;
-    // Unrolling gives one place many probes.
-    std::map<std::tuple<const void*, uint32_t, std::string_view, Count::Kind, int>, size_t> places;
+    // One line may have many probes, such as the terms of a stencil or the trips of an unrolled loop.
+    std::map<std::tuple<const void*, int, std::string_view, Count::Kind, int>, size_t> places;
     for (size_t probe = 0; probe < counts_.size(); ++probe) {
       const Count& count = counts_[probe];
       if (program_.probes[probe].region != region || count.executed == 0) continue;
       const auto [place, is_new] = places.try_emplace(
-          {count.span.source.get(), count.span.begin, count.buffer, count.kind, count.width}, kernel.counts.size());
+          {count.span.source.get(), count.span.line(), count.buffer, count.kind, count.width}, kernel.counts.size());
       if (is_new) kernel.counts.push_back({count.kind, count.span, count.buffer, count.width});
       Count& total = kernel.counts[place->second];
       for (const auto field :

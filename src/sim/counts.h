@@ -10,7 +10,7 @@
 /// and shared memory in 32 banks of 4 bytes. There are no caches in it, and no times.
 namespace stratir::sim {
 
-/// The totals of one place in the script.
+/// The totals of one line's accesses of one kind and width to one buffer, or of its barriers or branches.
 struct Count {
   enum class Kind : uint8_t { global_load, global_store, shared_load, shared_store, barrier, branch };
 

@@ -38,7 +38,7 @@ class Barrier(NamedTuple):
 
 
 class Counter(NamedTuple):
-    """The simulator's totals for one load, store, barrier or branch. `executed` counts warps, or blocks at a barrier."""
+    """A line's totals of one kind, buffer and width. `executed` counts warps, or blocks at a barrier."""
 
     kind: str
     line: Line | None
@@ -88,6 +88,7 @@ class Kernel(NamedTuple):
 
     name: str
     source: str
+    sizes: dict[str, int]  # The symbolic sizes of the call that the figures are of.
     lines: tuple[Line, ...]
     shared_bytes: int | str
     shared_lower_bound: int | str
@@ -123,6 +124,13 @@ class Stage(NamedTuple):
     script: str
 
 
+def as_plain_data(value: Any) -> Any:
+    """The same with dicts and lists in place of tuples."""
+    if hasattr(value, "_fields"):
+        return {name: as_plain_data(item) for name, item in value._asdict().items()}
+    return [as_plain_data(item) for item in value] if isinstance(value, tuple) else value
+
+
 def _line(place: tuple[str, int, str] | None) -> Line | None:
     return Line(*place) if place else None
 
@@ -132,6 +140,7 @@ def read_kernel(fields: dict[str, Any]) -> Kernel:
     return Kernel(
         fields["name"],
         fields["source"],
+        fields["sizes"],
         tuple(sorted(Line(*place) for place in fields["lines"])),
         fields["shared_bytes"],
         fields["shared_lower_bound"],
