@@ -1,6 +1,7 @@
 # `make demo` and `make test` install what they need: system packages through apt, and Python packages into .venv.
 VENV ?= .venv
 PEER ?= .venv-peer
+FRAMEWORKS ?= .venv-frameworks
 BUILD ?= build
 JOBS ?= $(shell nproc)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
@@ -10,7 +11,7 @@ TEST_PACKAGES := clang libgtest-dev mesa-vulkan-drivers vulkan-validationlayers 
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test bench fuzz fuzz-parser build build-tests lint format clean
+.PHONY: demo test test-frameworks bench fuzz fuzz-parser build build-tests lint format clean
 
 demo: build
 	python examples/demo.py
@@ -18,6 +19,10 @@ demo: build
 test: build-tests
 	$(BUILD)/tests/cpp/stratir_tests --gtest_brief=1
 	python -m pytest -q -n $(JOBS) --dist loadfile
+
+# PyTorch and JAX are large, so they have an environment of their own.
+test-frameworks: build-tests $(FRAMEWORKS)/has-frameworks
+	PYTHONPATH=python $(FRAMEWORKS)/bin/python -m pytest -q tests/frameworks
 
 # The extension is built into python/stratir, and the environment imports the package from there.
 build: $(VENV)/has-build
@@ -68,6 +73,13 @@ bench: build-tests $(PEER)/has-peer
 $(PEER)/has-peer: requirements/peer.txt
 	tools/make-environment $(PEER)
 	$(PEER)/bin/pip install -q -r $<
+	touch $@
+
+# conda-forge's PyTorch is a third of the size of PyPI's, which comes with CUDA.
+$(FRAMEWORKS)/has-frameworks: requirements/frameworks.txt | $(VENV)/bin/python
+	test -x $(FRAMEWORKS)/bin/python || micromamba create -q -y -p $(abspath $(FRAMEWORKS)) -c conda-forge pytorch-cpu pip \
+	  python=$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])') || python -m venv --clear $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/python -m pip install -q -r $<
 	touch $@
 
 clean:

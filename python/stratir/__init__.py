@@ -1,5 +1,7 @@
 """Stratir compiles tensor programs for CPUs and GPUs."""
 
+from typing import TYPE_CHECKING
+
 from stratir._autoschedule import autoschedule
 from stratir._build import build, load, lower
 from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
@@ -37,3 +39,13 @@ __all__ = [
     "lower",
     "tensor",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name != "torch":
+            raise AttributeError(f"module 'stratir' has no attribute '{name}'")
+        import stratir.torch  # Only on demand, since it imports PyTorch.
+
+        return stratir.torch

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "bindings/convert.h"
+#include "bindings/producers.h"
 #include "runtime/exchange.h"
 #include "support/text.h"
 
@@ -76,7 +77,8 @@ nb::object dlpack_capsule_of(nb::handle object) {
 
 }  // namespace
 
-CallArguments::CallArguments(std::span<PyObject* const> objects) : arguments_(objects.size()) {
+CallArguments::CallArguments(std::span<PyObject* const> objects, bool outlast_call)
+    : arguments_(objects.size()), outlast_call_(outlast_call) {
   for (size_t i = 0; i < objects.size(); ++i) read(objects[i], arguments_[i]);
 }
 
@@ -132,19 +134,58 @@ void CallArguments::read_integer(PyObject* object, runtime::Argument& argument) 
 }
 
 void CallArguments::read_unusual(nb::handle object, runtime::Argument& argument) {
+  if (producer_of(object).exchange) return read_shared(object, argument);
   if (is_numpy_scalar(object)) {
     const nb::object item = object.attr("item")();
     if (PyLong_Check(item.ptr()) || PyFloat_Check(item.ptr())) return read(item.ptr(), argument);
   } else if (PyCapsule_CheckExact(object.ptr())) {
     return read_capsule(object, argument);
   } else if (nb::hasattr(object, "__dlpack__")) {
-    // The capsule is never consumed, so dropping it frees what it holds.
-    kept_.push_back(dlpack_capsule_of(object));
-    return read_capsule(kept_.back(), argument);
+    return read_shared(object, argument);
   } else if (PyObject_CheckBuffer(object.ptr())) {
     return read_buffer(object, argument);
   }
   argument.description = keep(describe(object));
+}
+
+void CallArguments::read_shared(nb::handle object, runtime::Argument& argument) {
+  const Producer producer = producer_of(object);
+  if (const char* const obstacle = producer.is_torch ? torch_obstacle(object) : nullptr) {
+    argument.description = obstacle;
+    return;
+  }
+  if (outlast_call_ || !producer.exchange || !borrow(object, *producer.exchange, argument)) {
+    // The capsule is never consumed, so dropping it frees what it holds.
+    const bool is_tracked = producer.is_torch && nb::cast<bool>(object.attr("requires_grad"));
+    kept_.push_back(dlpack_capsule_of(is_tracked ? object.attr("detach")() : nb::borrow(object)));
+    read_capsule(kept_.back(), argument);
+  }
+  argument.tensor.is_read_only |= producer.is_immutable;
+  if (argument.kind == ArgumentKind::tensor && !argument.tensor.data && !argument.tensor.is_empty()) {
+    argument = {.description = "a tensor that has no memory"};
+  }
+}
+
+/// Gives false where `__dlpack__` must be asked, which words its refusals better and synchronises streams.
+bool CallArguments::borrow(nb::handle object, const runtime::dlpack::DLPackExchangeAPI& api,
+                           runtime::Argument& argument) {
+  runtime::dlpack::DLTensor tensor{};
+  if (api.dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const runtime::TensorView view = runtime::view_of(tensor);
+  if (view.foreign_kind == "cuda") {
+    void* stream = nullptr;
+    if (api.current_work_stream(tensor.device.device_type, tensor.device.device_id, &stream) != 0)
+      throw nb::python_error();
+    if (stream_ && *stream_ != stream) return false;
+    argument.stream = stream_ = stream;
+  }
+  argument.kind = ArgumentKind::tensor;
+  argument.tensor = view;
+  argument.description = "a dtype that no program can have";
+  return true;
 }
 
 void CallArguments::read_capsule(nb::handle capsule, runtime::Argument& argument) {

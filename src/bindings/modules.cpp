@@ -2,6 +2,7 @@
 #include "bindings/convert.h"
 #include "bindings/devices.h"
 #include "bindings/explain.h"
+#include "bindings/signatures.h"
 #include "driver/build.h"
 #include "driver/saving.h"
 #include "ir/build.h"
@@ -80,6 +81,11 @@ FunctionHandle built_function(const ModuleHandle& self, nb::handle key) {
   const std::string name = to_text(key);
   if (const std::optional<size_t> index = self.built->module.data().find(name)) return {self.built, *index};
   throw Error(cat("the module has no function '", name, "'")).help(cat("it has ", to_text(nb::repr(names_of(self)))));
+}
+
+nb::object signature_of(const ModuleHandle& self, nb::handle name) {
+  return describe_signature(
+      self.built->module.data().plans[name.is_none() ? function_of(self) : built_function(self, name).index]);
 }
 
 /// An int, or an expression where it is known only at launch.
@@ -204,6 +210,7 @@ void bind_modules(nb::module_& module) {
       .def("__contains__", [](const ModuleHandle& self,
                               nb::handle name) { return self.built->module.data().find(to_text(name)).has_value(); })
       .def_prop_ro("names", names_of)
+      .def("_signature", signature_of, nb::arg().none())
       .def_prop_ro("kernels", kernels_of)
       .def_prop_ro("source",
                    [](const ModuleHandle& self) { return to_str(self.built->module.data().programs.front().source); })

@@ -13,7 +13,7 @@ using namespace runtime::dlpack;
 /// One object, which must be an array.
 class ArrayArgument {
  public:
-  explicit ArrayArgument(nb::handle object) : object_(object.ptr()), arguments_({&object_, 1}) {
+  explicit ArrayArgument(nb::handle object) : object_(object.ptr()), arguments_({&object_, 1}, true) {
     const runtime::Argument& argument = arguments_.span().front();
     if (argument.kind != runtime::Argument::Kind::tensor) {
       const bool is_described = argument.kind == runtime::Argument::Kind::other;

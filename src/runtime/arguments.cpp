@@ -140,7 +140,8 @@ class Binder {
       refuse_argument(plan_, i,
                       cat("must be contiguous, in row-major order, and was given shape ",
                           shape_text(argument.tensor.shape), " with strides ", strides_text(argument.tensor)),
-                      "pass a contiguous array, as numpy.ascontiguousarray makes, or declare the buffer's strides");
+                      "pass a contiguous array, as numpy.ascontiguousarray or .contiguous() makes, or declare the "
+                      "buffer's strides");
     }
     argument.bytes = argument.tensor.dtype.bytes();
     for (const int64_t extent : argument.tensor.shape) argument.bytes *= extent;
@@ -195,7 +196,8 @@ class Binder {
     if (!plan_.parameters[i].is_written) return;
     const Argument& written = arguments_[i];
     if (written.tensor.is_read_only) {
-      refuse_argument(plan_, i, "is written, and was given a read-only array", "pass a writable array");
+      refuse_argument(plan_, i, "is written, and was given a read-only array",
+                      "pass a writable array; those of JAX never are");
     }
     for (size_t j = 0; j < arguments_.size(); ++j) {
       if (j == i || !overlap(written, arguments_[j])) continue;

@@ -1,5 +1,6 @@
 #pragma once
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
@@ -40,6 +41,8 @@ struct Argument {
   /// that the parameter's offset stands for.
   int64_t bytes = 0;
   int64_t leading_bytes = 0;
+  /// For an array on CUDA whose owner orders all use of it on one stream: that stream. The call then does not wait.
+  std::optional<void*> stream{};
 };
 
 /// Checks the arguments against the plan's parameters, and sets the variables of scalars and of symbolic sizes.

@@ -100,6 +100,10 @@ class Device {
   /// `program` must outlive the result, which is destroyed within a turn.
   [[nodiscard]] virtual std::unique_ptr<LoadedProgram> load(const Program& program) = 0;
 
+  /// Sends the rest of this turn's work to another library's stream. With `joins_queue` it also comes after what the
+  /// device's own queue holds, and before what that gets later.
+  virtual void work_on(void* /*stream*/, bool /*joins_queue*/) {}
+
   /// Returns once all queued work is done.
   virtual void wait() {}
   /// Sees that all queued work will run.

@@ -63,4 +63,17 @@ struct DLManagedTensorVersioned {
   DLTensor dl_tensor;
 };
 
+struct DLPackExchangeAPIHeader {
+  DLPackVersion version;
+  DLPackExchangeAPIHeader* prev_api;
+};
+
+/// What a library's tensor type offers to callers in C. The functions give 0, or else set Python's error.
+struct DLPackExchangeAPI {
+  DLPackExchangeAPIHeader header;
+  void* unused_functions[3];
+  int (*dltensor_from_py_object_no_sync)(void* object, DLTensor* out);  ///< May be null.
+  int (*current_work_stream)(int32_t device_type, int32_t device_id, void** out);
+};
+
 }  // namespace stratir::runtime::dlpack

@@ -43,7 +43,7 @@ class Staging {
   /// What kernels get for an argument.
   intptr_t copy_in(size_t i) {
     const Argument& argument = arguments_[i];
-    must_wait_ |= !argument.tensor.device;
+    must_wait_ |= !argument.tensor.device && !argument.stream;
     if (!needs_copy(device_, plan_.parameters[i], argument)) return pointer_of(argument);
     if (const size_t twin = holder(i); twin != i) return reinterpret_cast<intptr_t>(copies_[twin].handle);
 
@@ -92,9 +92,18 @@ class Staging {
   const Plan& plan_;
   std::span<const Argument> arguments_;
   SmallArray<Memory> copies_;
-  /// Only our own tensors are sure to be read through the device's queue.
+  /// Only our own tensors, and those that come with a stream, are sure to be read in the order of the call's work.
   bool must_wait_ = false;
 };
+
+/// The work goes to the stream that an array came with. Arrays without one are ordered on the device's own queue.
+void choose_stream(Device& device, std::span<const Argument> arguments) {
+  const auto leader = std::find_if(arguments.begin(), arguments.end(), [](const Argument& a) { return a.stream; });
+  if (leader == arguments.end()) return;
+  device.work_on(
+      leader->stream.value_or(nullptr),
+      std::any_of(arguments.begin(), arguments.end(), [](const Argument& a) { return is_array(a) && !a.stream; }));
+}
 
 std::string place_of(const TensorView& tensor) {
   if (!tensor.device) return cat(tensor.foreign_kind, ":", tensor.foreign_index);
@@ -231,6 +240,7 @@ Number Call::run(Poll poll) {
   LoadedProgram& program = module_.loaded(device, 0);
 
   const Device::Turn turn(device);
+  if (!device.facts().is_host) choose_stream(device, arguments_);
   Staging staging(device, plan_, arguments_);
   for (size_t i = 0; i < arguments_.size(); ++i) {
     if (is_array(arguments_[i])) variables_[i].integer = staging.copy_in(i);

@@ -12,7 +12,7 @@ string(REPLACE "#pragma once" "" interface "${interface}")
 configure_file(embedded.h.in embedded.h @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS interface.h prelude.inc)
 
-add_library(cuda_standin SHARED driver.cpp fibres.cpp nvrtc.cpp translate.cpp)
+add_library(cuda_standin SHARED driver.cpp fibres.cpp nvrtc.cpp streams.cpp translate.cpp)
 target_include_directories(cuda_standin PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(cuda_standin SYSTEM PRIVATE "${CUDA_HEADERS}")
 target_link_libraries(cuda_standin PRIVATE stratir_support)

@@ -14,6 +14,7 @@
 #include "fibres.h"
 #include "guarded.h"
 #include "image.h"
+#include "streams.h"
 #include "support/text.h"
 
 using stratir::cat;
@@ -246,8 +247,12 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   });
 }
 
-CUresult cuStreamSynchronize(CUstream /*stream*/) {
+CUresult cuCtxSynchronize() {
   return context_call([](CUctx_st&) {});
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return context_call([&](CUctx_st&) { standin::note("synchronize", stream); });
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
@@ -276,8 +281,19 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
   return context_call([&](CUctx_st&) { std::memcpy(to, device_range(from, bytes), bytes); });
 }
 
-CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  standin::note("copy", stream);
   return context_call([&](CUctx_st&) { std::memmove(device_range(to, bytes), device_range(from, bytes), bytes); });
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  standin::note("upload", stream);
+  return cuMemcpyHtoD(to, from, bytes);
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  standin::note("download", stream);
+  return cuMemcpyDtoH(to, from, bytes);
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -329,8 +345,9 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream /*stream*/,
-                        void** arguments, void** extra) {
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
+                        void** extra) {
+  standin::note("launch", stream);
   return context_call([&](CUctx_st& context) {
     demand(function && function->context == &context, CUDA_ERROR_INVALID_HANDLE, "the kernel is of another context");
     demand(!extra, CUDA_ERROR_INVALID_VALUE, "the stand-in takes no packed arguments");

@@ -86,9 +86,9 @@ def test_declarations_match_the_real_headers(headers, namespace, real_headers, p
 
 
 def test_dlpack_matches_the_real_header():
-    # Debian's header is of version 0.6. What came later is checked by exchanging arrays with NumPy.
+    # Debian's header is of version 0.6. What came later is checked by exchanging arrays with NumPy and PyTorch.
     def without_later_parts(text):
-        text = re.sub(r"struct (DLPackVersion|DLManagedTensorVersioned) \{.*?\n\};", "", text, flags=re.S)
+        text = re.sub(r"struct (DLPack\w+|DLManagedTensorVersioned) \{.*?\n\};", "", text, flags=re.S)
         return re.sub(r"inline constexpr \w+ (kDLBool|kDLWebGPU|DLPACK_FLAG\w+) =.*", "", text)
 
     result = compile_comparisons(["dlpack.h"], "dlpack", ["dlpack/dlpack.h"], [], without_later_parts)

@@ -1,5 +1,7 @@
 #include "runtime/cpu/workspace.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <vector>
@@ -10,6 +12,7 @@ namespace stratir::runtime {
 namespace {
 
 constexpr int64_t most_kept_bytes = int64_t{1} << 28;
+constexpr int64_t huge_page_bytes = int64_t{2} << 20;
 
 struct Block {
   void* memory = nullptr;
@@ -46,8 +49,12 @@ void* pop() {
 
 void* allocate_aligned(int64_t bytes) noexcept {
   void* memory = nullptr;
-  return bytes >= 0 && posix_memalign(&memory, workspace_alignment, std::max<int64_t>(bytes, 1)) == 0 ? memory
-                                                                                                      : nullptr;
+  // Large arrays stream faster from huge pages, which many systems give only on request.
+  const bool is_large = bytes >= huge_page_bytes;
+  const size_t alignment = is_large ? huge_page_bytes : workspace_alignment;
+  if (bytes < 0 || posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) != 0) return nullptr;
+  if (is_large) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
 }
 
 void* allocate_workspace(int64_t bytes) noexcept {

@@ -25,6 +25,8 @@ inline constexpr int CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75;
 inline constexpr int CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76;
 inline constexpr int CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97;
 inline constexpr int CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8;
+inline constexpr int CU_EVENT_DISABLE_TIMING = 2;
+inline constexpr int CU_STREAM_CAPTURE_STATUS_NONE = 0;
 
 inline constexpr int NVRTC_SUCCESS = 0;
 
@@ -40,12 +42,17 @@ struct Driver {
   STRATIR_IMPORT(CUresult, cuDevicePrimaryCtxRetain, Handle*, CUdevice);
   STRATIR_IMPORT(CUresult, cuCtxPushCurrent_v2, Handle);
   STRATIR_IMPORT(CUresult, cuCtxPopCurrent_v2, Handle*);
+  STRATIR_IMPORT(CUresult, cuCtxSynchronize, void);
   STRATIR_IMPORT(CUresult, cuStreamSynchronize, Handle);
+  STRATIR_IMPORT(CUresult, cuStreamIsCapturing, Handle, int*);
+  STRATIR_IMPORT(CUresult, cuStreamWaitEvent, Handle, Handle, unsigned);
+  STRATIR_IMPORT(CUresult, cuEventCreate, Handle*, unsigned);
+  STRATIR_IMPORT(CUresult, cuEventRecord, Handle, Handle);
   STRATIR_IMPORT(CUresult, cuMemAlloc_v2, CUdeviceptr*, size_t);
   STRATIR_IMPORT(CUresult, cuMemFree_v2, CUdeviceptr);
-  STRATIR_IMPORT(CUresult, cuMemcpyHtoD_v2, CUdeviceptr, const void*, size_t);
-  STRATIR_IMPORT(CUresult, cuMemcpyDtoH_v2, void*, CUdeviceptr, size_t);
-  STRATIR_IMPORT(CUresult, cuMemcpyDtoD_v2, CUdeviceptr, CUdeviceptr, size_t);
+  STRATIR_IMPORT(CUresult, cuMemcpyHtoDAsync_v2, CUdeviceptr, const void*, size_t, Handle);
+  STRATIR_IMPORT(CUresult, cuMemcpyDtoHAsync_v2, void*, CUdeviceptr, size_t, Handle);
+  STRATIR_IMPORT(CUresult, cuMemcpyDtoDAsync_v2, CUdeviceptr, CUdeviceptr, size_t, Handle);
   STRATIR_IMPORT(CUresult, cuModuleLoadData, Handle*, const void*);
   STRATIR_IMPORT(CUresult, cuModuleUnload, Handle);
   STRATIR_IMPORT(CUresult, cuModuleGetFunction, Handle*, Handle, const char*);

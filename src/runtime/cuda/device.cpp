@@ -20,7 +20,8 @@ std::string error_name(const Driver& driver, CUresult result) {
 
 CUdeviceptr address(void* handle) { return reinterpret_cast<CUdeviceptr>(handle); }
 
-/// Works in the primary context and on its default stream, as other libraries do.
+/// Works in the primary context, as other libraries do. Its queue is the default stream, which orders all use of its
+/// own memory: a turn on another stream that touches that memory takes its place in the queue through an event.
 class CudaDevice final : public DriverDevice {
  public:
   CudaDevice(const Driver& driver, int index) : driver(driver) {
@@ -52,21 +53,52 @@ class CudaDevice final : public DriverDevice {
   }
 
   void upload(void* to, const void* from, int64_t bytes) override {
-    check(driver.cuMemcpyHtoD_v2(address(to), from, bytes), "cuMemcpyHtoD");
+    check(driver.cuMemcpyHtoDAsync_v2(address(to), from, bytes, stream_), "cuMemcpyHtoD");
   }
   void download(void* to, void* from, int64_t bytes) override {
-    check(driver.cuMemcpyDtoH_v2(to, address(from), bytes), "cuMemcpyDtoH");
+    check(driver.cuMemcpyDtoHAsync_v2(to, address(from), bytes, stream_), "cuMemcpyDtoH");
   }
   void copy(void* to, void* from, int64_t bytes) override {
-    check(driver.cuMemcpyDtoD_v2(address(to), address(from), bytes), "cuMemcpyDtoD");
+    check(driver.cuMemcpyDtoDAsync_v2(address(to), address(from), bytes, stream_), "cuMemcpyDtoD");
   }
-  void wait() override { check(driver.cuStreamSynchronize(nullptr), "cuStreamSynchronize"); }
+  Memory allocate_temporary(int64_t bytes) override {
+    join_queue();
+    return allocate(bytes);
+  }
+  void work_on(void* stream, bool joins_queue) override {
+    stream_ = stream;
+    if (joins_queue) join_queue();
+  }
+  void wait() override {
+    if (!is_capturing()) check(driver.cuStreamSynchronize(stream_), "cuStreamSynchronize");
+  }
   void submit() override {}
   std::unique_ptr<LoadedProgram> load(const Program& program) override;
+
+  [[nodiscard]] Handle stream() const { return stream_; }
 
   const Driver& driver;
 
  private:
+  /// Whether work is being recorded for a CUDA graph, and not run. The default stream cannot be captured.
+  bool is_capturing() {
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (stream_) check(driver.cuStreamIsCapturing(stream_, &status), "cuStreamIsCapturing");
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  void join_queue() {
+    if (!stream_ || has_joined_) return;
+    if (is_capturing()) {
+      throw Error("this call needs memory of Stratir's own, which a CUDA graph cannot keep")
+          .help("pass only aligned tensors of the capturing library, and make the temporaries parameters");
+    }
+    if (!handover_) check(driver.cuEventCreate(&handover_, CU_EVENT_DISABLE_TIMING), "cuEventCreate");
+    check(driver.cuEventRecord(handover_, nullptr), "cuEventRecord");
+    check(driver.cuStreamWaitEvent(stream_, handover_, 0), "cuStreamWaitEvent");
+    has_joined_ = true;
+  }
+
   int attribute(int which) {
     int value = 0;
     check(driver.cuDeviceGetAttribute(&value, which, device_), "cuDeviceGetAttribute");
@@ -76,6 +108,11 @@ class CudaDevice final : public DriverDevice {
   void open() override { check(driver.cuDevicePrimaryCtxRetain(&context_, device_), "cuDevicePrimaryCtxRetain"); }
   void attach() override { check(driver.cuCtxPushCurrent_v2(context_), "cuCtxPushCurrent"); }
   void detach() noexcept override {
+    if (std::exchange(has_joined_, false)) {
+      driver.cuEventRecord(handover_, stream_);
+      driver.cuStreamWaitEvent(nullptr, handover_, 0);
+    }
+    stream_ = nullptr;
     Handle context = nullptr;
     driver.cuCtxPopCurrent_v2(&context);
   }
@@ -92,6 +129,9 @@ class CudaDevice final : public DriverDevice {
   CUdevice device_ = 0;
   Handle context_ = nullptr;
   std::string arch_;
+  Handle stream_ = nullptr;  ///< Of this turn.
+  bool has_joined_ = false;
+  Handle handover_ = nullptr;
 };
 
 class CudaProgram final : public LoadedProgram {
@@ -99,7 +139,7 @@ class CudaProgram final : public LoadedProgram {
   CudaProgram(CudaDevice& device, const Program& program, Handle module)
       : device_(device), program_(program), module_(module), functions_(program.kernels.size()) {}
   ~CudaProgram() override {
-    device_.driver.cuStreamSynchronize(nullptr);
+    device_.driver.cuCtxSynchronize();
     device_.driver.cuModuleUnload(module_);
   }
 
@@ -110,7 +150,7 @@ class CudaProgram final : public LoadedProgram {
     const auto& block = arguments.block;
     const int64_t shared = arguments.dynamic_shared_bytes;
     device_.check(device_.driver.cuLaunchKernel(function(kernel, shared), grid[0], grid[1], grid[2], block[0], block[1],
-                                                block[2], shared, nullptr, pointers.data(), nullptr),
+                                                block[2], shared, device_.stream(), pointers.data(), nullptr),
                   "cuLaunchKernel");
     return 0;
   }

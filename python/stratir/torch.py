@@ -1,0 +1,134 @@
+"""Built modules as PyTorch operators. This is the only part of Stratir that imports PyTorch."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from stratir._core import Module
+from stratir._errors import Error
+from stratir._signature import OPERATORS, Parameter, Signature
+
+__all__ = ["register"]
+
+_SYMBOLIC_OPERATORS = {**OPERATORS, "min": torch.sym_min, "max": torch.sym_max}
+
+
+def register(name: str, *modules: Module, outputs: str | Sequence[str] = (), function: str | None = None) -> Any:
+    """Make a built function the operator `name`, such as "mylib::scale", which `torch.compile` can trace.
+
+    The written parameters that `outputs` names are allocated and returned, so the function must set all of each.
+    The operator takes the other parameters in order, and changes the written ones in place. Of several modules,
+    built from one program for different targets, a call takes the one for its tensors' device.
+
+    The result is what `torch.library.custom_op` gives: call it, or give it a gradient with `register_autograd`.
+    """
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*::[A-Za-z_]\w*", name, re.ASCII):
+        raise Error(f'an operator\'s name is like "mylib::scale", and {name!r} is not')
+    if not modules or not all(isinstance(module, Module) for module in modules):
+        raise Error("register takes the operator's name and then modules, as stratir.build gives them")
+    operator = _Operator(modules, function, [outputs] if isinstance(outputs, str) else list(outputs))
+    # Temporaries come from Stratir's own pool, which a CUDA graph cannot hold on to.
+    options = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+    defined = torch.library.custom_op(
+        name, operator.run, mutates_args=operator.mutated_names(), schema=operator.schema(), **options
+    )
+    defined.register_fake(operator.run_on_shapes)
+    return defined
+
+
+def _schema_names(parameters: Sequence[Parameter]) -> list[str]:
+    """The parameters' names where a schema allows them all, and otherwise numbered ones."""
+    names = [parameter.name for parameter in parameters]
+    are_plain = all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) and not keyword.iskeyword(name) for name in names)
+    return names if are_plain and len({*names, "self"}) > len(names) else [f"arg{i}" for i in range(len(names))]
+
+
+class _Operator:
+    def __init__(self, modules: Sequence[Module], function: str | None, outputs: list[str]) -> None:
+        self.signature: Signature = modules[0]._signature(function)
+        self.parameters = self.signature.parameters
+        if any(module._signature(function).parameters != self.parameters for module in modules[1:]):
+            raise Error("the modules of one operator must have the same parameters")
+        calls = [(module.target.kind, module if function is None else module[function]) for module in modules]
+        # Any module takes the host's tensors, by copying them if it must.
+        self.fallback: Callable[..., Any] = calls[0][1]
+        self.calls: dict[str, Callable[..., Any]] = dict(reversed(calls))
+        self.outputs = [self._output_position(output) for output in outputs]
+        if len(set(self.outputs)) != len(self.outputs):
+            raise Error(f"outputs names a parameter twice: {outputs}")
+        self.inputs = [position for position in range(len(self.parameters)) if position not in self.outputs]
+        self.names = _schema_names(self.parameters)
+        known = {variable: 1 for variable, position, _ in self.signature.sources() if position in self.inputs}
+        for position in self.outputs:
+            self._require_known_shape(self.parameters[position], known)
+
+    def _output_position(self, name: str) -> int:
+        written = {p.name: i for i, p in enumerate(self.parameters) if p.is_written and p.kind == "tensor"}
+        if name not in written:
+            raise Error(f"'{self.signature.name}' writes no tensor named {name!r}; it writes {list(written)}")
+        return written[name]
+
+    def _require_known_shape(self, output: Parameter, known: dict[int, int]) -> None:
+        for size in output.shape:
+            try:
+                size.value(known, dict.fromkeys(OPERATORS, max))
+            except Error:
+                raise Error(
+                    f"the size '{size.text}' of the output '{output.name}' does not follow from the other parameters"
+                    "\n  help: leave it out of outputs, and pass a tensor for it"
+                ) from None
+
+    def mutated_names(self) -> list[str]:
+        return [self.names[position] for position in self.inputs if self.parameters[position].is_written]
+
+    def schema(self) -> str:
+        def type_of(position: int) -> str:
+            parameter = self.parameters[position]
+            if parameter.kind != "scalar":
+                return f"Tensor(a{position}!)" if parameter.is_written else "Tensor"
+            return "bool" if parameter.dtype == "bool" else "float" if "float" in parameter.dtype else "SymInt"
+
+        taken = ", ".join(f"{type_of(position)} {self.names[position]}" for position in self.inputs)
+        results = ["Tensor"] * (len(self.outputs) + bool(self.signature.return_dtype))
+        return f"({taken}) -> " + ("Tensor" if len(results) == 1 else f"({', '.join(results)})")
+
+    def _with_outputs(self, given: Sequence[Any], named: dict[str, Any]) -> tuple[list[Any], torch.device]:
+        """All of the function's arguments, and the device of the call."""
+        arguments: list[Any] = [None] * len(self.parameters)
+        for index, position in enumerate(self.inputs):
+            arguments[position] = given[index] if index < len(given) else named[self.names[position]]
+        devices = [argument.device for argument in arguments if isinstance(argument, torch.Tensor)]
+        device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+        variables = self.signature.variables(arguments) if self.outputs else {}
+        for position in self.outputs:
+            output = self.parameters[position]
+            shape = [size.value(variables, _SYMBOLIC_OPERATORS) for size in output.shape]
+            arguments[position] = torch.empty(shape, dtype=getattr(torch, output.dtype), device=device)
+        return arguments, device
+
+    def _results(self, arguments: list[Any], value: object, device: torch.device) -> Any:
+        results = [arguments[position] for position in self.outputs]
+        if self.signature.return_dtype:
+            results.append(torch.full((), value, dtype=getattr(torch, self.signature.return_dtype), device=device))
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def run_on_shapes(self, *given: Any, **named: Any) -> Any:
+        arguments, device = self._with_outputs(given, named)
+        return self._results(arguments, 0, device)
+
+    def run(self, *given: Any, **named: Any) -> Any:
+        arguments, device = self._with_outputs(given, named)
+        passed = [
+            argument if parameter.kind == "scalar" or parameter.strides else argument.contiguous()
+            for parameter, argument in zip(self.parameters, arguments, strict=True)
+        ]
+        value = self.calls.get(device.type, self.fallback)(*passed)
+        for parameter, argument, stand_in in zip(self.parameters, arguments, passed, strict=True):
+            if parameter.is_written and stand_in is not argument:
+                argument.copy_(stand_in)
+        return self._results(arguments, value, device)
