@@ -19,8 +19,13 @@ class Painter:
 def table(rows: list[list[str]], right: int = 0) -> list[str]:
     """Rows with their cells in columns. The first `right` columns are set to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = (
-        (cell.rjust(widths[at]) if at < right else cell.ljust(widths[at]) for at, cell in enumerate(row))
-        for row in rows
-    )
-    return ["  ".join(row).rstrip() for row in aligned]
+
+    def aligned(row: list[str]) -> str:
+        return "  ".join((cell.rjust if at < right else cell.ljust)(widths[at]) for at, cell in enumerate(row))
+
+    return [aligned(row).rstrip() for row in rows]
+
+
+def duration(seconds: float) -> str:
+    scale, unit = next((each for each in ((1, "s"), (1e3, "ms"), (1e6, "us")) if seconds * each[0] >= 1), (1e9, "ns"))
+    return f"{seconds * scale:.{3 if seconds * scale < 999.5 else 4}g} {unit}"

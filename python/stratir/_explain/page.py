@@ -59,7 +59,8 @@ def _source(kernel: Kernel) -> Iterator[str]:
     for file, rows in groupby(wording.annotated_lines(kernel), lambda row: row[0].file):
         yield f'<tr><th colspan="3" title="{escape(file)}">{escape(Path(file).name)}</th></tr>'
         for line, remarks in rows:
-            yield f'<tr>{_line_cells(line)}<td class="remarks">{"".join(_remark(each, "div") for each in remarks)}</td></tr>'
+            counted = "".join(_remark(remark, "div") for remark in remarks)
+            yield f'<tr>{_line_cells(line)}<td class="remarks">{counted}</td></tr>'
     yield "</table>"
 
 

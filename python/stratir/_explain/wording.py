@@ -74,9 +74,7 @@ def coverage(kernel: Kernel) -> str:
         return ""
     if launch.complete:
         return f"counted in the simulator, over {plural(launch.blocks, 'block')}"
-    return (
-        f"counted in the simulator, over the start of the call: {launch.counted_blocks:,} of {launch.blocks:,} blocks"
-    )
+    return f"counted in the simulator, over the first {launch.counted_blocks:,} of {launch.blocks:,} blocks"
 
 
 def title_of(buffer: Placement) -> str:

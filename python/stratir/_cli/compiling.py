@@ -1,0 +1,140 @@
+"""The commands that need no device: build, check and explain."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+import stratir
+from stratir._cli.building import build_module, function_of, scheduled, target_of
+from stratir._cli.output import Output, UsageError, as_error, refuse_to_overwrite, write_file
+from stratir._cli.programs import Program, Source, find_source, read_programs
+from stratir._core import IRModule, Module
+from stratir._errors import CheckError, Error
+from stratir._explain.facts import as_plain_data
+
+SOURCE_SUFFIXES = {".c": "cpu", ".cu": "cuda", ".cl": "opencl", ".wgsl": "webgpu"}
+
+
+def _joined(programs: dict[str, Program]) -> IRModule:
+    """One module of all. A lone function goes by its name in the file, since schedules all call theirs "main"."""
+    if len(programs) == 1:
+        return next(iter(programs.values())).module
+    functions = {}
+    for name, (module, _) in programs.items():
+        keys = list(module)
+        for key in keys:
+            new_key, function = (
+                (name, module[key].with_attr("global_symbol", name)) if len(keys) == 1 else (key, module[key])
+            )
+            if new_key in functions:
+                raise UsageError(
+                    f"two programs have a function '{new_key}'\n  help: choose one of {', '.join(programs)}"
+                )
+            functions[new_key] = function
+    return IRModule(functions)
+
+
+def _write_text(path: str, text: str) -> None:
+    write_file(path, lambda file: file.write(text.encode("utf-8", "replace")))
+
+
+def _size(value: object) -> int | str:
+    return value if isinstance(value, int) else str(value)
+
+
+def _summary(built: Module) -> dict[str, Any]:
+    kernels = [
+        {
+            "name": each.name,
+            "shared_bytes": _size(each.shared_bytes),
+            "barriers": len(each.barriers),
+            "source": each.source,
+        }
+        for each in built.kernels
+    ]
+    return {"target": built.target.name, "functions": built.names, "kernels": kernels}
+
+
+def save_module(built: Module, path: str) -> None:
+    kinds = [kind for suffix, kind in SOURCE_SUFFIXES.items() if path.endswith(suffix)]
+    if kinds and kinds[0] != built.target.kind:
+        raise UsageError(f"'{path}' is named as source for {kinds[0]}, and the target is {built.target.name}")
+    if kinds:
+        _write_text(path, built.source)
+    else:
+        built.save(path)
+
+
+def build(options: Namespace, output: Output) -> int:
+    source = find_source(options.program)
+    if options.output:
+        refuse_to_overwrite(options.output, source.path)
+    module = _joined(read_programs(source))
+    if options.after:
+        script = stratir.lower(scheduled(module, options), target_of(options) or "cpu", after=options.after).script()
+        if options.output:
+            _write_text(options.output, script)
+        text = f"wrote {options.output}" if options.output else script
+        return output.finish({"script": script, "output": options.output}, output.paint(text))
+    built = build_module(module, options)
+    text = built.source
+    if options.output:
+        save_module(built, options.output)
+        text = f"wrote {options.output}: {', '.join(built.names)} for {built.target.name}"
+    return output.finish({**_summary(built), "output": options.output}, output.paint(text))
+
+
+def _arguments(built: Module, program: Program, source: Source, words: list[str]) -> tuple[str, list[Any]]:
+    from stratir._cli.arrays import read_arguments
+
+    name = function_of(built, program.key, source)
+    return name, read_arguments(built._signature(name), words, make_up=True)
+
+
+def _check_one(program: Program, source: Source, options: Namespace) -> dict[str, Any]:
+    """A refusal is one more result, so that the other programs of the file are still checked."""
+    arguments: list[Any] = []
+    try:
+        module = scheduled(program.module, options)
+        if options.values:
+            unbuilt = stratir.build(module, target_of(options), device="sim")
+            arguments = _arguments(unbuilt, program, source, options.values)[1]
+        target = target_of(options)
+        stratir.check(module, *arguments, target=target, function=program.key, step_budget=options.step_budget)
+    except CheckError as error:
+        return {"findings": as_plain_data(error.findings), "error": None}
+    except UsageError:
+        raise
+    except Error as error:
+        return {"findings": [], "error": str(error)}
+    return {"findings": [], "error": None}
+
+
+def check(options: Namespace, output: Output) -> int:
+    source = find_source(options.program)
+    programs = read_programs(source, only_one=bool(options.values))
+    results = [{"name": name, **_check_one(program, source, options)} for name, program in programs.items()]
+    lines, ok = [], True
+    for result in results:
+        messages = [finding["message"] for finding in result["findings"]] + [result["error"]] * bool(result["error"])
+        lines += [as_error(message, output.paint) + "\n" for message in messages]
+        verdict = output.paint("FAILED", "red") if messages else output.paint("ok", "green")
+        lines.append(f"{output.paint(result['name'])}: {verdict}")
+        ok &= not messages
+    return output.finish({"programs": results}, "\n".join(lines), ok)
+
+
+def explain(options: Namespace, output: Output) -> int:
+    source = find_source(options.program)
+    if options.html:
+        refuse_to_overwrite(options.html, source.path)
+    programs = read_programs(source, only_one=bool(options.values))
+    program = next(iter(programs.values())) if len(programs) == 1 else Program(_joined(programs), None)
+    built = build_module(program.module, options)
+    name, arguments = _arguments(built, program, source, options.values) if options.values else (program.key, [])
+    explanation = stratir.explain(built, *arguments, function=name)
+    if options.html:
+        _write_text(options.html, explanation.html())
+    text = output.paint(f"wrote {options.html}") if options.html else explanation.text(output.is_colored)
+    return output.finish({**explanation.as_json(), "output": options.html}, text)
