@@ -140,26 +140,39 @@ bool match_chains(const Exprs& updates, Reduction& reduction) {
   return true;
 }
 
-/// Tries a reducer on small numbers. NaN stands for what it cannot compute.
+/// Tries a reducer on small numbers, which often tie, and then on large ones, on fractions, and on those around its own
+/// literals, where a threshold or a clamp shows. NaN stands for what it cannot compute.
 class Trial {
  public:
   using Tuple = std::vector<double>;
-  explicit Trial(const Reducer& reducer) : reducer_(reducer) {}
+  explicit Trial(const Reducer& reducer) : reducer_(reducer) {
+    for (const Expr& result : reducer.results) {
+      for_each_expr(result, [&](const Expr& part) {
+        if (!part.as<IntLiteral>() && !part.as<FloatLiteral>()) return;
+        const double value = evaluate(part, {}, {});
+        if (std::abs(value) < 4 || std::abs(value) > largest_landmark) return;
+        landmarks_.insert(landmarks_.end(), {value, value + 1, value - 1, value * 0.75, -value * 0.75, -value});
+      });
+    }
+  }
 
   /// Whether `law` gives two equal tuples wherever it can be computed, and can be computed often.
   bool holds(FunctionRef<std::pair<Tuple, Tuple>(const Tuple&, const Tuple&, const Tuple&)> law) {
-    constexpr int rounds = 64;
+    constexpr int small_rounds = 64, rounds = 2 * small_rounds;
     int computed = 0;
     for (int round = 0; round < rounds; ++round) {
-      const Tuple a = sample(), b = sample(), c = sample();
+      const bool is_small = round < small_rounds;
+      const Tuple a = sample(is_small), b = sample(is_small), c = sample(is_small);
       const auto [left, right] = law(a, b, c);
       double distance = 0;
-      for (size_t at = 0; at < left.size(); ++at) distance += std::abs(left[at] - right[at]);
+      for (size_t at = 0; at < left.size(); ++at) {
+        distance += std::abs(left[at] - right[at]) / (1 + std::abs(left[at]) * 1e-3);
+      }
       if (!std::isfinite(distance)) continue;
       if (distance > 1e-6) return false;
       ++computed;
     }
-    return computed >= rounds / 4;
+    return computed >= small_rounds / 4;
   }
 
   Tuple operator()(const Tuple& lhs, const Tuple& rhs) const { return evaluate(reducer_.results, lhs, rhs); }
@@ -171,13 +184,19 @@ class Trial {
   }
 
  private:
-  Tuple sample() {
+  /// Doubles hold products of three such numbers exactly, or nearly.
+  static constexpr double largest_landmark = 1 << 17;
+
+  Tuple sample(bool is_small) {
     Tuple tuple;
     for (const Var& var : reducer_.lhs) {
       state_ = state_ * 1664525 + 1013904223;
-      const int values = var.dtype().is_bool() ? 2 : 5;
-      const bool has_sign = var.dtype().is_signed() || var.dtype().is_float();
-      tuple.push_back(static_cast<int>(state_ >> 16) % values - (has_sign ? 1 : 0));
+      const DType dtype = var.dtype();
+      const int pick = static_cast<int>(state_ >> 16);
+      const bool has_sign = dtype.is_signed() || dtype.is_float();
+      double value = pick % (dtype.is_bool() ? 2 : 5) - (has_sign ? 1 : 0);
+      if (!is_small && !dtype.is_bool()) value = landmarks_[pick % landmarks_.size()];
+      tuple.push_back(dtype.is_float() ? value : std::trunc(has_sign ? value : std::abs(value)));
     }
     return tuple;
   }
@@ -224,6 +243,7 @@ class Trial {
   }
 
   const Reducer& reducer_;
+  std::vector<double> landmarks_{-100, -7, -2.5, 0.25, 1.5, 6, 11, 120};
   uint32_t state_ = 1;
 };
 

@@ -19,6 +19,12 @@ class BoundsChecker {
  public:
   explicit BoundsChecker(const Function& function) : analyzer_(function) {
     is_sure_ = !any_stmt(function.body, [](const Stmt& stmt) { return stmt.as<Jump>() || stmt.as<Return>(); });
+    // What is right for empty tensors alone is wrong.
+    for (const Param& param : function.params) {
+      for (const Expr& extent : param.buffer ? param.buffer->shape : Exprs()) {
+        if (extent.as_var()) analyzer_.assume(gt(extent, 0));
+      }
+    }
   }
 
   void walk(const Stmt& stmt) {
@@ -50,7 +56,9 @@ class BoundsChecker {
     const bool was_sure = is_sure_;
     is_sure_ = is_sure_ && !any_expr(loop.min, varies) && !any_expr(loop.extent, varies);
     const arith::Analyzer::Scope scope(analyzer_);
-    analyzer_.bind(loop.var, {loop.min, loop.extent});
+    // A loop that has no trips does no harm, so no proof may rest on its having one.
+    const bool has_trips = analyzer_.prove_quickly(gt(loop.extent, 0));
+    analyzer_.bind(loop.var, {loop.min, has_trips ? loop.extent : max(loop.extent, 1)});
     inner_.insert(loop.var);
     conditions_.push_back(gt(loop.extent, 0));
     loops_.push_back(&loop);
@@ -129,8 +137,9 @@ class BoundsChecker {
       least = least + low * coefficient;
       most = most + high * coefficient;
     }
-    if (analyzer_.prove_quickly(lt(least, 0))) refuse(access, axis, "reaches", analyzer_.simplify_index(least));
-    if (!analyzer_.prove_quickly(ge(most, extent))) return;
+    const bool is_below = analyzer_.prove_quickly(lt(least, 0));
+    if ((!is_below && !analyzer_.prove_quickly(ge(most, extent))) || !analyzer_.may_hold(conditions_)) return;
+    if (is_below) refuse(access, axis, "reaches", analyzer_.simplify_index(least));
     refuse(access, axis, "reaches", analyzer_.simplify_index(cast(extent.dtype(), most)));
   }
 

@@ -4,6 +4,7 @@
 
 #include "arith/analyzer.h"
 #include "arith/reduction.h"
+#include "arith/witness.h"
 #include "ir/build.h"
 #include "lower/reduction_nest.h"
 #include "lower/reduction_steps.h"
@@ -53,6 +54,23 @@ bool starts_with_its_loops(const ReductionNest& nest, size_t depth, size_t ancho
     if (level >= anchor && nest.reduces(level)) is_later = logical_or(is_later, gt(loop->var, loop->min));
   }
   return is_later && !analyzer.may_hold({nest.at_start(anchor), is_later});
+}
+
+/// Whether, for some element, the block's predicate is proven to fail at the reduction's start and to hold later.
+bool skips_its_start(const ReductionNest& nest, const std::vector<Surroundings::Level>& levels) {
+  if (!nest.block().predicate || !nest.uses_reduce_loop(nest.block().predicate)) return false;
+  const Substitution first = nest.first_trips(0, false);
+  const Expr predicate = nest.seen_from(0, nest.block().predicate);
+  Exprs conditions = nest.conditions_from(0);
+  for (size_t level = 0; level < levels.size(); ++level) {
+    const For* loop = nest.loop_at(level);
+    if (!loop) continue;
+    if (nest.reduces(level) && nest.is_spatial(level)) return false;
+    conditions.push_back(
+        nest.seen_from(0, logical_and(ge(loop->var, loop->min), lt(loop->var, loop->min + loop->extent))));
+  }
+  conditions.push_back(substitute(logical_and(nest.at_start(0), logical_not(predicate)), first));
+  return arith::find_witness(conditions) && starts_with_its_loops(nest, levels.size() - 1, 0);
 }
 
 /// Gives the block without its init, if that could be moved.
@@ -223,6 +241,10 @@ class ThreadReduction {
 };
 
 class ReductionLowerer final : public Rewriter {
+ public:
+  explicit ReductionLowerer(const Function& function) : function_(function) {}
+
+ private:
   Expr visit(const Expr& expr) override { return expr; }
 
   Stmt visit(const Stmt& stmt) override {
@@ -256,8 +278,22 @@ class ReductionLowerer final : public Rewriter {
     const ReductionNest nest(around_);
     std::vector<const For*> threads = find_threads(nest, stmt);
     if (!threads.empty()) return ThreadReduction(nest, around_.levels, std::move(threads)).lower();
+    if (nest.block().init && skips_its_start(nest, around_.levels)) refuse_lost_init(stmt);
     const Stmt update = nest.block().init ? hoist_init(nest, around_.levels) : stmt;
     return update.same_as(stmt) ? descend(stmt) : update;
+  }
+
+  /// Where another statement writes the result too, that one may have started it.
+  void refuse_lost_init(const Stmt& stmt) const {
+    const Activity all(function_.body), own(stmt);
+    for (const auto& [data, counts] : own.by_data) {
+      if (counts.writes > 0 && all.of(data).writes != counts.writes) return;
+    }
+    const auto& block = stmt.get<Block>();
+    throw Error(block.init.span(), cat("the init of block '", block.name,
+                                       "' does not run for every element, since its T.where skips the first step"))
+        .also(block.predicate.span(), "this guards the init too")
+        .help("put the condition in the block's body, as an 'if' around the update");
   }
 
   std::vector<const For*> find_threads(const ReductionNest& nest, const Stmt& stmt) {
@@ -284,13 +320,14 @@ class ReductionLowerer final : public Rewriter {
     return threads;
   }
 
+  const Function& function_;
   Surroundings around_;
 };
 
 }  // namespace
 
 Function lower_reductions(const Function& function) {
-  return any_stmt(function.body, &is_reduction) ? ReductionLowerer().rewrite(function) : function;
+  return any_stmt(function.body, &is_reduction) ? ReductionLowerer(function).rewrite(function) : function;
 }
 
 }  // namespace stratir::lower

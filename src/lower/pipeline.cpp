@@ -7,6 +7,7 @@
 #include "lower/accumulators.h"
 #include "lower/bind_scalars.h"
 #include "lower/check_bounds.h"
+#include "lower/check_races.h"
 #include "lower/flatten.h"
 #include "lower/host_code.h"
 #include "lower/inline_calls.h"
@@ -81,6 +82,7 @@ constexpr Pass to_loops[] = {
 };
 
 constexpr Pass to_kernels[] = {
+    {"check_races", [](const Job& job) { return check_races(job.function, *job.target), job.function; }, optional},
     {"prepare_host_code", for_target<prepare_host_code>, gpu_only},
     {"unify_threads", plain<unify_threads>},
     {"interleave_virtual_threads", plain<interleave_virtual_threads>},
@@ -151,6 +153,7 @@ Function lower(const Function& function, const ir::Module& module, const Target*
       if (!is_disabled) result = run(*pass, {result, module, target});
       if (pass == std::end(to_loops) - 1) result.level = Level::loops;
       if (pass == std::end(to_kernels) - 1) result.level = Level::kernels;
+      if (options.tamper) result = options.tamper(pass->name, result);
       if (options.observer) options.observer(pass->name, result);
     }
     if (pass->name == options.stop_after) break;

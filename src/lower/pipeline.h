@@ -15,6 +15,8 @@ struct Options {
   std::vector<std::string> disabled{};
   /// Called after each pass with its name and its result, which is the pass's input itself if it had nothing to do.
   FunctionRef<void(std::string_view pass, const ir::Function& result)> observer{};
+  /// Gives what stands for a pass's result. Tests plant faults with it, to see that the checks catch them.
+  FunctionRef<ir::Function(std::string_view pass, const ir::Function& result)> tamper{};
 };
 
 /// Lowers `function`, which may call the functions of `module`, from whatever level it has to the level *kernels*.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/witness.h"
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/iter_map.h"
 #include "schedule/primitives/building.h"
@@ -28,6 +29,25 @@ void require_one_start(const Site& block, const Sites& loops, Facts& facts) {
 bool holds_from_the_start(const Expr& condition, const Iterators& loops, Facts& facts) {
   if (!condition || !uses_any(condition, loops)) return true;
   return !facts.may_hold({condition, logical_not(substitute(condition, at_start(loops)))});
+}
+
+/// An init that is moved out keeps the predicate of the first trip, and would be lost where only later trips run.
+void require_first_term(const Site& block, const Sites& loops) {
+  const Block& fields = *block.block();
+  Iterators reducing;
+  for (const Site* loop : loops) {
+    if (runs_over(fields, AxisKind::spatial, *loop)) continue;
+    reducing.push_back({loop->loop()->var, {loop->loop()->min, loop->loop()->extent}});
+  }
+  if (!fields.predicate || !uses_any(fields.predicate, reducing)) return;
+  Exprs conditions{fields.predicate, logical_not(substitute(fields.predicate, at_start(reducing)))};
+  for (const auto& [var, range] : iterators_of(block.loops())) {
+    conditions.push_back(logical_and(ge(var, range.min), lt(var, range.min + range.extent)));
+  }
+  if (arith::find_witness(conditions)) {
+    refuse(block, cat("the predicate of ", block, " skips the first term, and the init with it"),
+           "put the condition in the block's body, as an 'if' around the update");
+  }
 }
 
 /// The two blocks that a reduction is factored into.
@@ -332,6 +352,7 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
   for (const For& header : headers) facts.bind(header.var, {header.min, header.extent});
   Block init{.name = old.name + "_init", .matches = old.matches, .body = old.init, .annotations = old.annotations};
   Expr predicate = substitute(old.predicate, values);
+  require_first_term(block, loops);
   for (const BlockAxis& axis : old.axes) {
     if (axis.axis_kind == AxisKind::spatial) {
       init.axes.push_back(axis);
