@@ -20,6 +20,23 @@ bool only_shapes(const ir::Buffer& view, const ir::Buffer& owner) {
          ir::equal(ir::product(view->shape), ir::product(owner->shape));
 }
 
+/// Whether a region depends on a value or a buffer that `body` defines, which means nothing outside it.
+bool names_inner(const std::vector<ir::Region>& regions, const ir::Stmt& body) {
+  std::unordered_set<ir::Var> inner;
+  for (const ir::Stmt& item : ir::items_of(body)) {
+    if (const auto* let = item.as<ir::Let>()) inner.insert(let->var);
+    if (const auto* allocate = item.as<ir::Allocate>()) inner.insert(allocate->buffer->data);
+  }
+  const auto is_inner = [&](const ir::Expr& part) {
+    return inner.contains(part.as<ir::Load>() ? part.get<ir::Load>().buffer->data : part.as_var());
+  };
+  return !inner.empty() && std::any_of(regions.begin(), regions.end(), [&](const ir::Region& region) {
+    return std::any_of(region.ranges.begin(), region.ranges.end(), [&](const ir::Range& range) {
+      return ir::any_expr(range.min, is_inner) || ir::any_expr(range.extent, is_inner);
+    });
+  });
+}
+
 }  // namespace
 
 FunctionBuilder::FunctionBuilder(ir::Function header) : function_(std::move(header)) { push(Frame::Kind::branch, {}); }
@@ -124,6 +141,8 @@ ir::Stmt FunctionBuilder::closed(Frame& frame) {
 ir::Stmt FunctionBuilder::closed_block(OpenBlock& open, const Span& span) {
   has_blocks_ = true;
   if (frames_.size() == 1 && open.block.axes.empty()) as_root_ = ir::Stmt(open.block, span);
+  open.has_reads = open.has_reads && !names_inner(open.block.reads, open.block.body);
+  open.has_writes = open.has_writes && !names_inner(open.block.writes, open.block.body);
   if (!open.has_reads || !open.has_writes) {
     arith::AccessRegions regions =
         arith::infer_regions(open.block, [&](const ir::Var& data) { return buffer_of(data); });

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import stratir
+from scripts import assert_round_trips
 from stratir.script import T
 
 
@@ -60,3 +61,34 @@ def test_a_consumer_that_pads_keeps_the_elements_that_read_nothing():
     x, y = np.arange(12, dtype="int32").reshape(3, 4), np.zeros((3, 6), "int32")
     stratir.build(sch.mod)(x, y)
     np.testing.assert_array_equal(y, np.pad(x * 2, ((0, 0), (1, 1)), constant_values=-1))
+
+
+def test_opposite_comparisons_both_fail_on_nan():
+    @T.prim_func
+    def main(X: T.Buffer((4,), "float32"), Y: T.Buffer((4, 3), "bool"), wanted: T.bool):
+        for i in range(4):
+            Y[i, 0] = X[i] < 1.0 or (wanted and X[i] >= 1.0)
+            Y[i, 1] = (wanted and X[i] >= 1.0) or X[i] < 1.0
+            Y[i, 2] = T.if_then_else(X[i] > 1.0, True, wanted and X[i] <= 1.0)
+
+    x, y = np.float32([0, 1, np.nan, 2]), np.zeros((4, 3), "bool")
+    stratir.build(main)(x, y, True)
+    assert y.T.tolist() == [[True, True, False, True]] * 3
+
+
+def test_a_region_may_name_what_the_body_defines():
+    @T.prim_func
+    def main(X: T.Buffer((8,), "int32"), Y: T.Buffer((4,), "int32")):
+        for i in range(4):
+            with T.sblock("pick"):
+                v = T.axis.spatial(4, i)
+                changing = v * 2
+                fixed: T.let = 3 - v
+                T.reads(X[changing])
+                T.writes(Y[fixed])
+                Y[fixed] = X[changing]
+
+    assert_round_trips(main)
+    y = np.zeros(4, "int32")
+    stratir.build(main, device="sim")(np.arange(8, dtype="int32"), y)
+    assert y.tolist() == [6, 4, 2, 0]

@@ -114,12 +114,24 @@ Code CpuExpressionPrinter::print_binary(const Expr& expr) {
     return invoke(helpers_.extreme(operation.op, expr.dtype()),
                   arguments(swaps ? Exprs{operation.b, operation.a} : Exprs{operation.a, operation.b}));
   }
-  return expr.dtype().is_vector() ? vector_operation(operation) : Printer::print_binary(expr);
+  if (expr.dtype().is_vector()) return vector_operation(operation);
+  const int weight = is_logical(operation.op) ? 2 : 0;
+  logic_depth_ += weight;
+  const Code code = Printer::print_binary(expr);
+  logic_depth_ -= weight;
+  // gcc's front end takes `x >= y` for the opposite of `x < y` in `x < y || (c && x >= y)`, though NaN fails both.
+  const bool may_be_misread = logic_depth_ > 1 && is_comparison(operation.op) && operation.a.dtype().is_float();
+  return may_be_misread ? invoke(helpers_.truth(), code.text) : code;
 }
 
 Code CpuExpressionPrinter::print_select(const Expr& expr) {
   const auto& choice = expr.get<Select>();
-  if (!choice.condition.dtype().is_vector()) return Printer::print_select(expr);
+  if (!choice.condition.dtype().is_vector()) {
+    ++logic_depth_;
+    const Code code = Printer::print_select(expr);
+    --logic_depth_;
+    return code;
+  }
   const DType held = is_mask(expr.dtype()) ? held_mask(expr.dtype()) : expr.dtype();
   const Code mask = print_mask(choice.condition, held);
   return invoke(helpers_.select(held), cat(mask, ", ", arguments({choice.if_true, choice.if_false})));

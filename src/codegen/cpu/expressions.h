@@ -42,6 +42,9 @@ class CpuExpressionPrinter : public Printer {
   Code print_atomic(const ir::Call& call);
   Code print_extern(const ir::Call& call);
 
+  /// Around the expression in hand, one for each scalar choice and two for each `and` and `or`.
+  int logic_depth_ = 0;
+
   struct Keeper {
     CpuExpressionPrinter* printer;
     void operator()(std::string helper) const { printer->require(std::move(helper)); }

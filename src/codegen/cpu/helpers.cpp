@@ -161,6 +161,8 @@ std::vector<CpuHelpers::Special> CpuHelpers::masked_forms(DType vector, bool sto
   return forms;
 }
 
+std::string CpuHelpers::truth() { return define("sr_truth", dtypes::i32, "int holds", "return holds;"); }
+
 std::string CpuHelpers::masked_load(DType vector) {
   return define("sr_load_" + short_name(vector), vector,
                 cat("const ", type(vector.scalar()), "* p, ", type(mask_like(vector)), " mask"),

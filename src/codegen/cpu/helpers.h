@@ -28,6 +28,8 @@ class CpuHelpers {
   std::string shuffle();
   /// `min` or `max`. It is quickest if `b` is the literal, and if `a` is what a loop carries.
   std::string extreme(ir::BinaryOp op, DType dtype);
+  /// Gives a truth value back.
+  std::string truth();
   /// (pointer, mask)
   std::string masked_load(DType vector);
   /// (pointer, value, mask)
