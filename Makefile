@@ -11,7 +11,7 @@ TEST_PACKAGES := clang libgtest-dev mesa-vulkan-drivers vulkan-validationlayers 
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: demo test test-frameworks bench fuzz fuzz-parser build build-tests lint format clean
+.PHONY: demo test test-frameworks bench sanitize fuzz fuzz-parser build build-tests lint format clean
 
 demo: build
 	python examples/demo.py
@@ -35,6 +35,19 @@ build-tests: build $(VENV)/has-test
 	cmake -B $(BUILD) -DSTRATIR_TESTS=ON >/dev/null
 	cmake --build $(BUILD) -j $(JOBS)
 
+# The C++ tests under ASan and UBSan, with programs from the fuzzer, and the runtime's under TSan.
+# These builds are not optimised, since compiling takes far longer than running.
+SANITIZED = cmake -S . -G Ninja -DSTRATIR_TESTS=ON -DSTRATIR_PYTHON=OFF -DCMAKE_BUILD_TYPE=Plain
+sanitize: build $(VENV)/has-test
+	tools/install-packages libgtest-dev
+	$(SANITIZED) -B $(BUILD)/asan -DSTRATIR_SANITIZE=address,undefined >/dev/null
+	cmake --build $(BUILD)/asan -j $(JOBS) --target stratir_tests
+	python tests/fuzz/corpus.py $(BUILD)/asan/corpus
+	STRATIR_CORPUS=$(BUILD)/asan/corpus $(BUILD)/asan/tests/cpp/stratir_tests --gtest_brief=1
+	$(SANITIZED) -B $(BUILD)/tsan -DSTRATIR_SANITIZE=thread >/dev/null
+	cmake --build $(BUILD)/tsan -j $(JOBS) --target stratir_runtime_tests
+	$(BUILD)/tsan/tests/cpp/stratir_runtime_tests --gtest_brief=1
+
 # Random programs and schedules on every target. SEED picks another run.
 PROGRAMS ?= 20000
 SEED ?= 0
@@ -44,9 +57,10 @@ fuzz: build-tests
 # Under libFuzzer, ASan and UBSan. An input that fails is left in $(BUILD)/fuzz.
 SECONDS_OF_FUZZING ?= 1200
 fuzz-parser: build $(VENV)/has-test
-	tools/install-packages clang 'libclang-rt-dev|libclang-common-14-dev'
-	cmake -S . -B $(BUILD)/fuzz -G Ninja -DSTRATIR_FUZZ=ON -DSTRATIR_PYTHON=OFF -DCMAKE_CXX_COMPILER=clang++ \
-	  -DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
+	tools/install-packages 'clang-19|clang' 'libclang-rt-19-dev|libclang-rt-dev'
+	cmake -S . -B $(BUILD)/fuzz -G Ninja -DSTRATIR_FUZZ=ON -DSTRATIR_PYTHON=OFF -DCMAKE_BUILD_TYPE=Fuzz \
+	  -DCMAKE_CXX_COMPILER=$$(command -v clang++-19 || echo clang++) \
+	  -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
 	cmake --build $(BUILD)/fuzz -j $(JOBS) --target parser_fuzzer
 	python tests/fuzz/parser_seeds.py $(BUILD)/fuzz/corpus
 	cd $(BUILD)/fuzz && ./parser_fuzzer corpus -max_total_time=$(SECONDS_OF_FUZZING) -max_len=4096 -timeout=60

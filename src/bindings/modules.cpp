@@ -138,11 +138,25 @@ ModuleHandle handle_of(const Built& built) { return {built, built->module.data()
 
 runtime::Device* device_or_null(nb::handle device) { return device.is_none() ? nullptr : &to_device(device); }
 
-ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify) {
+/// Lets a Python function change what each pass gives.
+struct Tamper {
+  nb::handle change;
+
+  ir::Function operator()(std::string_view pass, const ir::Function& result) const {
+    if (change.is_none()) return result;
+    const nb::gil_scoped_acquire held;
+    return nb::cast<ir::Function>(change(to_str(pass), ir::Function(result)));
+  }
+};
+
+ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify,
+                   nb::handle change) {
   const ir::Module program = to_module(given_program);
   const Target target = given_target.is_none() ? driver::default_target(program) : to_target(given_target);
   const auto poll = [] { check_signals(); };
-  const driver::BuildOptions options{.device = device_or_null(device), .verify = verify, .poll = poll};
+  const Tamper tamper{change};
+  const driver::BuildOptions options{
+      .device = device_or_null(device), .lowering = {.tamper = tamper}, .verify = verify, .poll = poll};
   const nb::gil_scoped_release released;
   return handle_of(driver::build(program, target, options));
 }
@@ -182,12 +196,15 @@ void unpickle(ModuleHandle* self, const nb::tuple& state) {
   new (self) ModuleHandle(handle_of(driver::restore(std::move(saved), device_or_null(state[1]))));
 }
 
-nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after, nb::handle observer) {
+nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after, nb::handle observer,
+                         nb::handle change) {
   const std::optional<Target> target = given_target.is_none() ? std::nullopt : std::optional(to_target(given_target));
   const auto observe = [&](std::string_view pass, const ir::Function& result) {
     if (!observer.is_none()) observer(to_str(pass), ir::Function(result));
   };
-  const lower::Options options{.stop_after = after.is_none() ? "" : to_text(after), .observer = observe};
+  const Tamper tamper{change};
+  const lower::Options options{
+      .stop_after = after.is_none() ? "" : to_text(after), .observer = observe, .tamper = tamper};
   ir::Module lowered = driver::lower_module(to_module(program), target ? &*target : nullptr, options);
   if (nb::isinstance<ir::Function>(program)) return nb::cast(std::move(lowered.functions.front().function));
   return nb::cast(std::move(lowered));
@@ -234,9 +251,10 @@ void bind_modules(nb::module_& module) {
       .def("__repr__", [](const ModuleHandle& self) {
         return to_str(cat("<Module ", to_text(nb::repr(names_of(self))), " for ", self.built->target.name, ">"));
       });
-  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg());
+  const auto tamper = nb::arg("tamper") = nb::none();
+  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), tamper);
   module.def("load", load_module, nb::arg().none(), nb::arg().none());
-  module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none());
+  module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), tamper);
 }
 
 }  // namespace stratir::bindings

@@ -3,7 +3,8 @@
     python tests/fuzz/run.py --programs 1000 --seed 5 --targets cpu,cuda
 
 A target is a kind, or "sim:" and a kind for its lowered form in the simulator, which also looks for races. CUDA runs
-on the stand-in driver. Program i of a run is the first program of the run whose seed is i more.
+on the stand-in driver. "cpu/8" gets one batch of programs in 8, which suits a target whose compiler is slow.
+Program i of a run is the first program of the run whose seed is i more.
 """
 
 import argparse
@@ -37,7 +38,7 @@ FAMILIES = {
     "gpu-schedules": schedules.scheduled_for_a_gpu,
 }
 GPUS = ["cuda", "vulkan", "webgpu", "opencl"]
-TARGETS = ["cpu", *GPUS, *(f"sim:{kind}" for kind in GPUS)]
+TARGETS = "sim:cpu,sim:cuda,sim:vulkan/2,sim:webgpu/2,sim:opencl/2,cpu/8,cuda/8,vulkan/10,webgpu/12,opencl/20"
 BATCH = 20
 SECONDS_FOR_A_BATCH = 600
 # What a valid program may be refused for: a type or an amount of memory that the target lacks.
@@ -195,17 +196,22 @@ def run_batch(seeds, families, targets, counts):
     return failures
 
 
+def shares_of(text):
+    """For each target, one in how many batches it gets."""
+    return {name: int(share or 1) for name, _, share in (item.partition("/") for item in text.split(","))}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--programs", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no batch after this long")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--targets", default=",".join(TARGETS))
+    parser.add_argument("--targets", default=TARGETS)
     parser.add_argument("--families", default=",".join(FAMILIES))
     parser.add_argument("--shrink", type=int, default=400, help="attempts at shrinking each kind of failure")
     options = parser.parse_args()
-    families, targets = options.families.split(","), options.targets.split(",")
-    if "cuda" in targets:
+    families, shares = options.families.split(","), shares_of(options.targets)
+    if "cuda" in shares:
         os.environ.update(standin.variables())
 
     counts, kinds = collections.defaultdict(collections.Counter), collections.Counter()
@@ -215,9 +221,9 @@ def main():
         for first in range(options.seed, end, BATCH):
             if time.monotonic() > deadline:
                 break
-            for family, seed, target, verdict in run_batch(
-                range(first, min(first + BATCH, end)), families, targets, counts
-            ):
+            seeds = range(first, min(first + BATCH, end))
+            targets = [name for at, (name, share) in enumerate(shares.items()) if (first // BATCH + at) % share == 0]
+            for family, seed, target, verdict in run_batch(seeds, families, targets, counts):
                 print(f"FAIL {family}, seed {seed}, on {target}: {verdict.splitlines()[0]}", flush=True)
                 kinds[kind_of(verdict)] += 1
                 if options.shrink and kinds[kind_of(verdict)] == 1:

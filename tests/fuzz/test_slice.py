@@ -1,10 +1,10 @@
 """The seeded slice of the fuzzer, and proof that it and `verify=True` catch faults of the compiler."""
 
+import functools
 import io
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
@@ -43,33 +43,33 @@ def test_compiled_programs_are_right(target):
     assert fuzz("--programs", str(count), "--seed", str(SLICE), "--targets", target)[target] > count // 3
 
 
-def stages_with_fault(function, faulty):
-    """What each pass gives, if the pass named `faulty` has its fault."""
-    stages = []
-    _core.lower(function, "cuda", faulty, lambda name, result: stages.append((name, result)))
-    stages[-1] = (faulty, from_source(re.sub(*FAULTS[faulty], stages[-1][1].script())))
-    _core.lower(stages[-1][1], "cuda", None, lambda name, result: stages.append((name, result)))
-    return stages
+@pytest.fixture
+def faulty(request, monkeypatch):
+    """The name of a pass that has its fault in every lowering and build, as long as the test lasts."""
+
+    def tamper(name, result):
+        return from_source(re.sub(*FAULTS[name], result.script())) if name == request.param else result
+
+    for entry in ("build", "lower"):
+        monkeypatch.setattr(_core, entry, functools.partial(getattr(_core, entry), tamper=tamper))
+    return request.param
 
 
-@pytest.mark.parametrize("faulty", FAULTS)
-def test_a_planted_fault_is_caught_by_the_slice_and_named_by_the_verifier(faulty):
+@pytest.mark.parametrize("faulty", FAULTS, indirect=True)
+def test_a_planted_fault_is_caught_by_the_slice_and_named_by_a_checked_build(faulty):
     families = list(fuzzer.FAMILIES)
     for seed in range(SLICE):
         case, wanted = fuzzer.prepare(families[seed % len(families)], Choices(seed))
-        if not case.gpu or not re.search(FAULTS[faulty][0], stratir.lower(case.gpu, "cuda", after=faulty).script()):
+        if not case.gpu or fuzzer.judge([(case, wanted)], "sim:cuda")[0] in ("ok", "refused"):
             continue
         try:
-            stages = stages_with_fault(case.gpu, faulty)
+            stratir.build(case.gpu, "cuda")
         except stratir.Error:
             continue  # A later pass has noticed. The fault that matters is the one that none notices.
-        if fuzzer.judge([(replace(case, gpu=stages[-1][1]), wanted)], "sim:cuda") != ["ok"]:
-            break
-    else:
-        pytest.fail("no program of the slice shows the fault")
-    stratir.build(case.gpu, "cuda", verify=True)
-    with pytest.raises(stratir.Error, match=f"pass '{faulty}' (changes the result|breaks an invariant)"):
-        _core.verify_stages(stratir.IRModule({"main": case.gpu}), "main", "cuda", tuple(case.arguments), stages)
+        with pytest.raises(stratir.Error, match=f"pass '{faulty}' (changes the result|breaks an invariant)"):
+            stratir.build(case.gpu, "cuda", verify=True)
+        return
+    pytest.fail("no program of the slice shows the fault")
 
 
 @T.prim_func
