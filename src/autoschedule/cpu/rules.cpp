@@ -1,9 +1,63 @@
 #include "autoschedule/cpu/rules.h"
 
+#include <algorithm>
+
+#include "autoschedule/cpu/row_tiles.h"
+#include "autoschedule/cpu/sharing.h"
 #include "autoschedule/inlining.h"
+#include "autoschedule/stages.h"
+#include "ir/build.h"
+#include "ir/visit.h"
+#include "schedule/analysis/dataflow.h"
 
 namespace stratir::autoschedule::cpu {
+namespace {
 
-void schedule_function(Scheduler& sch) { inline_stages(sch); }
+using namespace ir;
+
+/// Whether a consumer reads the block's result through a window, as a stencil or a pooling does.
+bool is_read_with_margins(const Site& block) {
+  if (schedule::is_output(block) || block.writes().size() != 1) return false;
+  const auto slides = [](const Range& range) {
+    const auto* sum = range.min.as<Binary>();
+    return !is_integer(range.extent, 1) || (sum && (sum->op == BinaryOp::add || sum->op == BinaryOp::sub));
+  };
+  for (const Site* consumer : schedule::consumers_of(block)) {
+    for (const Region& read : consumer->reads()) {
+      if (read.buffer != block.writes()[0].buffer) continue;
+      if (std::any_of(read.ranges.begin(), read.ranges.end(), slides)) return true;
+    }
+  }
+  return false;
+}
+
+bool is_left_to_do(const Scheduler& sch, const Handle& block) {
+  return sch.exists(block) && is_untouched(sch.site(block)) && kind_of(sch.site(block)) != StageKind::other;
+}
+
+void schedule_stages(Scheduler& sch) {
+  Handles stages, halos, others;
+  for (const Handle& block : sch.blocks()) {
+    (!is_left_to_do(sch, block) ? others : is_read_with_margins(sch.site(block)) ? halos : stages).push_back(block);
+  }
+  const auto by_itself = [&](const Handle& block) {
+    if (!sch.attempt([&] { schedule_alone(sch, block, halos); })) others.push_back(block);
+  };
+  for (const RowGroup& group : find_row_groups(sch, stages)) {
+    if (group.members.size() > 1 && sch.attempt([&] { schedule_rows(sch, group, halos); })) continue;
+    for (const RowGroup::Member& member : group.members) by_itself(member.block);
+  }
+  for (auto halo = halos.rbegin(); halo != halos.rend(); ++halo) {
+    if (is_left_to_do(sch, *halo)) by_itself(*halo);
+  }
+  share_remaining_loops(sch, others);
+}
+
+}  // namespace
+
+void schedule_function(Scheduler& sch) {
+  inline_stages(sch);
+  schedule_stages(sch);
+}
 
 }  // namespace stratir::autoschedule::cpu

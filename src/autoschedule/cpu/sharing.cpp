@@ -1,0 +1,74 @@
+#include "autoschedule/cpu/sharing.h"
+
+#include <algorithm>
+
+#include "autoschedule/stages.h"
+#include "ir/build.h"
+#include "ir/visit.h"
+
+namespace stratir::autoschedule::cpu {
+namespace {
+
+using namespace ir;
+
+/// About 10 microseconds, which is a few times what it takes to hand a loop to threads that are waiting for one.
+constexpr double least_parallel_cycles = 24'000;
+constexpr int64_t plenty_of_tasks = 64;
+
+double rough_cycles(const Stmt& stmt, bool& is_constant) {
+  if (const auto* loop = stmt.as<For>()) {
+    is_constant &= as_integer(loop->extent).has_value();
+    return static_cast<double>(size_of(loop->extent)) * rough_cycles(loop->body, is_constant);
+  }
+  if (stmt.as<Store>() || stmt.as<Let>()) return static_cast<double>(cost_of(stmt) + 1) / 8;
+  double cycles = 0;
+  for_each_child(stmt, {}, [&](const Stmt& child) { cycles += rough_cycles(child, is_constant); });
+  return cycles;
+}
+
+bool is_serial_and_pure(const Stmt& nest) {
+  const auto has_threads = [](const Stmt& stmt) {
+    const auto* loop = stmt.as<For>();
+    return loop && (loop->loop_kind == LoopKind::parallel || loop->loop_kind == LoopKind::thread);
+  };
+  return !any_stmt(nest, has_threads) && !any_expr(nest, [](const Expr& expr) { return expr.has_effect(); });
+}
+
+}  // namespace
+
+bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant) {
+  const bool pays = !is_constant || cycles >= least_parallel_cycles;
+  const bool is_close = is_constant && cycles > least_parallel_cycles / 8 && cycles < least_parallel_cycles * 8;
+  return is_close ? sch.choose(block, "threads", {0, 1}, pays ? 1 : 0) != 0 : pays;
+}
+
+void share_among_threads(Scheduler& sch, const Handles& loops) {
+  Handles taken;
+  int64_t tasks = 1;
+  for (size_t i = 0; i < loops.size() && tasks < plenty_of_tasks; ++i) {
+    taken.push_back(loops[i]);
+    tasks *= std::min(as_integer(sch.extent(loops[i])).value_or(1), plenty_of_tasks);
+  }
+  for (; !taken.empty(); taken.pop_back()) {
+    if (sch.attempt([&] { sch.parallel(sch.fuse(taken)); })) return;
+  }
+}
+
+void share_remaining_loops(Scheduler& sch, const Handles& blocks) {
+  Handles seen;
+  for (const Handle& block : blocks) {
+    if (!sch.exists(block)) continue;
+    const Site* top = &sch.site(block).below(*sch.root());
+    while (top->loop() && is_integer(top->loop()->extent, 1) && top->children().size() == 1) top = top->children()[0];
+    if (!top->loop() || top->loop()->loop_kind != LoopKind::serial || !is_serial_and_pure(top->stmt)) continue;
+    bool is_constant = true;
+    const double cycles = rough_cycles(top->stmt, is_constant);
+    if (!pays_for_threads(sch, block, cycles, is_constant)) continue;
+    const Handle loop = sch.handle(*top);
+    if (std::find(seen.begin(), seen.end(), loop) != seen.end()) continue;
+    seen.push_back(loop);
+    sch.attempt([&] { sch.parallel(loop); });
+  }
+}
+
+}  // namespace stratir::autoschedule::cpu

@@ -1,0 +1,19 @@
+#pragma once
+#include "autoschedule/cpu/nest.h"
+
+/// When and how work is shared among threads.
+namespace stratir::autoschedule::cpu {
+
+/// The number of threads is known only at run time. Fewer tasks than this would leave some of them idle.
+inline constexpr double enough_tasks = 8;
+
+/// Whether this much work is worth waking threads for. Work of a symbolic size is, and the kernel decides at run time.
+[[nodiscard]] bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant);
+
+/// Fuses as many of the first of `loops`, which are one nest, as give plenty of tasks, and makes them parallel.
+void share_among_threads(Scheduler& sch, const Handles& loops);
+
+/// Gives threads to the outermost loops of what no rule has taken, where those are proven independent.
+void share_remaining_loops(Scheduler& sch, const Handles& blocks);
+
+}  // namespace stratir::autoschedule::cpu
