@@ -94,7 +94,7 @@ class Widener final : public ScopedRewriter {
       return Expr(std::move(call), expr.span());
     }
     if (call.intrinsic == Intrinsic::likely) return call.args[0];
-    if (!is_lanewise(call.intrinsic)) return fail(expr);
+    if (!is_lanewise(call.intrinsic) && call.intrinsic != Intrinsic::async_copy) return fail(expr);
     for (Expr& arg : call.args) arg = broadcast(arg, lanes_);
     call.dtype = call.dtype.with_lanes(lanes_);
     return Expr(std::move(call), expr.span());

@@ -32,7 +32,7 @@ Emitter emitter_for(const Target& target) {
 }
 
 LegalKernel prepare(const ir::Function& kernel, const Target& target, const Emitter& emitter, DType index_type) {
-  const ir::Function plain = remove_hints(kernel);
+  const ir::Function plain = remove_hints(kernel, target);
   return legalize(emitter.optimize ? emitter.optimize(plain, target) : plain, target, emitter.abilities, index_type);
 }
 

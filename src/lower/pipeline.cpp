@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
+#include "ir/async_copies.h"
 #include "ir/function.h"
 #include "lower/accumulators.h"
 #include "lower/bind_scalars.h"
@@ -14,6 +15,8 @@
 #include "lower/lower_allreduce.h"
 #include "lower/lower_reductions.h"
 #include "lower/overlap_tails.h"
+#include "lower/pipelines/marks.h"
+#include "lower/pipelines/pipelines.h"
 #include "lower/ragged_edges.h"
 #include "lower/remove_blocks.h"
 #include "lower/resolve_views.h"
@@ -69,6 +72,8 @@ Function for_target(const Job& job) {
 constexpr Pass to_loops[] = {
     {"inline_calls", [](const Job& job) { return inline_calls(job.function, job.module); }},
     {"bind_scalars", plain<bind_scalars>},
+    {"mark_pipelines", plain<mark_pipelines>},
+    {"expand_async_copies", plain<ir::expand_async_copies>},
     {"lower_reductions", plain<lower_reductions>},
     {"remove_blocks", plain<remove_blocks>},
     {"resolve_views", plain<resolve_views>},
@@ -77,6 +82,7 @@ constexpr Pass to_loops[] = {
     {"shrink_buffers", plain<memory::shrink_buffers>},
     // Some schedules overshoot a temporary's declared shape, which no longer matters once it is shrunk.
     {"check_bounds", [](const Job& job) { return check_bounds(job.function), job.function; }, optional},
+    {"write_pipelines", plain<write_pipelines>},
     {"hoist_global_buffers", plain<memory::hoist_global_buffers>},
     {"simplify", plain<arith::simplify>, optional},
 };
@@ -84,6 +90,7 @@ constexpr Pass to_loops[] = {
 constexpr Pass to_kernels[] = {
     {"check_races", [](const Job& job) { return check_races(job.function, *job.target), job.function; }, optional},
     {"prepare_host_code", for_target<prepare_host_code>, gpu_only},
+    {"settle_async_copies", for_target<settle_async_copies>},
     {"unify_threads", plain<unify_threads>},
     {"interleave_virtual_threads", plain<interleave_virtual_threads>},
     {"lower_allreduce", for_target<lower_allreduce>},

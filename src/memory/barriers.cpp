@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "ir/function.h"
 #include "ir/visit.h"
@@ -61,7 +62,7 @@ class BarrierPlanner::Scan {
   }
 
  private:
-  [[nodiscard]] int step_of(int use) const { return outline_.uses()[use].step; }
+  [[nodiscard]] int step_of(int use) const { return planner_.step_of(use); }
   [[nodiscard]] bool is_inside(const Gap& gap, int loop) const { return outline_.is_within(gap.owner, loop); }
   /// The first step that runs on each trip.
   [[nodiscard]] int start_of(int loop) const {
@@ -114,7 +115,9 @@ class BarrierPlanner::Scan {
 
   /// How far the second's storage starts after the first's, if the two uses could touch one byte.
   [[nodiscard]] std::optional<int64_t> shift_between(int first, int second) const {
-    const Outline::Use &a = outline_.uses()[first], &b = outline_.uses()[second];
+    // What comes before a copy is ordered with its start.
+    if (planner_.landing_at(second)) return std::nullopt;
+    const Outline::Use &a = outline_.uses()[planner_.use_at(first)], &b = outline_.uses()[second];
     if (!a.may_write() && !b.may_write()) return std::nullopt;
     if (a.storage == b.storage)
       return planner_.needs_own_barriers_[a.storage] ? std::optional<int64_t>(0) : std::nullopt;
@@ -126,7 +129,8 @@ class BarrierPlanner::Scan {
   }
 
   bool conflicts(int first, int second, int64_t shift, int loop, Timing::Trip trip) {
-    if (!planner_.conflicts_.may_ever_conflict(first, second, shift)) return false;
+    if (!planner_.conflicts_.may_ever_conflict(planner_.use_at(first), second, shift)) return false;
+    if (planner_.landing_at(first)) return true;
     const int same_trips = loop == none ? 0 : outline_[loop].loop_depth + (trip == Timing::Trip::any ? 1 : 0);
     const Timing timing{same_trips, trip, fenced_loops(step_of(first), loop, true),
                         fenced_loops(step_of(second), loop, false)};
@@ -186,6 +190,8 @@ class BarrierPlanner::Scan {
 
   /// Looks at the gaps of `loop` that come after the step `after`, up to the step `until`.
   void add_hazard(Hazard hazard, int loop, int after, int until, FunctionRef<bool(const Gap&)> mends) {
+    hazard.after_wait = planner_.landing_at(hazard.first) != nullptr;
+    hazard.first = planner_.use_at(hazard.first);
     std::vector<int> in_quiet_loops;
     for (int number = first_gap_after(after), end = first_gap_after(until); number < end; ++number) {
       const Gap& gap = gaps_[number];
@@ -241,7 +247,25 @@ BarrierPlanner::BarrierPlanner(const Function& function, const Outline& outline,
     uses_.push_back(static_cast<int>(number));
     marked[use.step] = true;
   }
+  for (size_t number = 0; number < outline.landings().size(); ++number) {
+    const int step = outline.landings()[number].step;
+    if (!groups_left_by(outline[step].stmt)) continue;
+    uses_.push_back(static_cast<int>(outline.uses().size() + number));
+    marked[step] = true;
+  }
+  std::stable_sort(uses_.begin(), uses_.end(), [&](int a, int b) { return step_of(a) < step_of(b); });
   gaps_ = find_gaps(outline, uniformity, std::move(marked));
+}
+
+const Outline::Landing* BarrierPlanner::landing_at(int number) const {
+  const ptrdiff_t past = number - std::ssize(outline_.uses());
+  return past < 0 ? nullptr : &outline_.landings()[past];
+}
+
+int BarrierPlanner::use_at(int number) const { return landing_at(number) ? landing_at(number)->use : number; }
+
+int BarrierPlanner::step_of(int number) const {
+  return landing_at(number) ? landing_at(number)->step : outline_.uses()[number].step;
 }
 
 std::vector<int> BarrierPlanner::fewest_gaps(const std::vector<Hazard>& hazards) const {
@@ -253,7 +277,7 @@ std::vector<int> BarrierPlanner::fewest_gaps(const std::vector<Hazard>& hazards)
 BarrierPlan BarrierPlanner::plan(const Sites& sites, BarrierPlan start) {
   std::vector<int> uses = uses_;
   std::erase_if(uses, [&](int use) {
-    const int storage = outline_.uses()[use].storage;
+    const int storage = outline_.uses()[use_at(use)].storage;
     return !needs_own_barriers_[storage] && (sites.empty() || sites[storage].space == none);
   });
   // The fewest barriers for some of the hazards are the fewest for all, once they leave none open.
@@ -272,16 +296,17 @@ BarrierPlan BarrierPlanner::plan(const Sites& sites, BarrierPlan start) {
 
 bool BarrierPlanner::has_global_hazard() {
   std::vector<int> uses = uses_;
-  std::erase_if(uses,
-                [&](int use) { return outline_.storages()[outline_.uses()[use].storage].scope != Scope::global; });
+  std::erase_if(
+      uses, [&](int use) { return outline_.storages()[outline_.uses()[use_at(use)].storage].scope != Scope::global; });
   return !Scan(*this, {}, std::move(uses), {}).run().empty();
 }
 
 std::string BarrierPlanner::describe(const Hazard& hazard) const {
   const Outline::Use &first = outline_.uses()[hazard.first], &second = outline_.uses()[hazard.second];
   const std::string earlier = name_at(outline_, first), later = name_at(outline_, second);
-  return cat(earlier, ": ", action_at(first, false), ", ", earlier == later ? "" : cat("its bytes as ", later, " "),
-             action_at(second, true), hazard.is_carried ? " on a later trip" : "");
+  return cat(earlier, ": ", action_at(first, false), hazard.after_wait ? " by a copy that has now landed" : "", ", ",
+             earlier == later ? "" : cat("its bytes as ", later, " "), action_at(second, true),
+             hazard.is_carried ? " on a later trip" : "");
 }
 
 }  // namespace stratir::memory

@@ -20,8 +20,9 @@ using Sites = std::vector<Site>;
 struct Hazard {
   int first;
   int second;
-  bool is_carried;        ///< The second is on a later trip of a loop.
-  std::vector<int> gaps;  ///< A barrier in any of these does it.
+  bool is_carried;          ///< The second is on a later trip of a loop.
+  std::vector<int> gaps;    ///< A barrier in any of these does it.
+  bool after_wait = false;  ///< The first is an asynchronous copy, and counts where it lands.
 };
 
 struct BarrierPlan {
@@ -47,11 +48,17 @@ class BarrierPlanner {
  private:
   class Scan;
 
+  [[nodiscard]] const Outline::Landing* landing_at(int number) const;
+  /// For a landing, the number of its copy.
+  [[nodiscard]] int use_at(int number) const;
+  [[nodiscard]] int step_of(int number) const;
+
   const Outline& outline_;
   const Uniformity& uniformity_;
   Conflicts conflicts_;
   std::vector<bool> needs_own_barriers_;  ///< For each storage.
-  std::vector<int> uses_;                 ///< Those that could be part of a hazard.
+  /// Those that could be part of a hazard, in the order of their steps. Landings are numbered after the outline's uses.
+  std::vector<int> uses_;
   Gaps gaps_;
 };
 

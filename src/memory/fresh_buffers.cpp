@@ -33,15 +33,18 @@ std::unordered_map<Var, int> find_candidates(const Outline& outline) {
   return candidates;
 }
 
-/// The innermost loop on whose trips the buffer starts afresh, or null.
-Stmt fresh_loop(Footprints& footprints, const Temporary& temporary) {
+/// The innermost of the wanted loops on whose trips the buffer starts afresh, or null.
+Stmt fresh_loop(Footprints& footprints, const Temporary& temporary, FunctionRef<bool(const Stmt&)> wanted) {
   const Frame* common = temporary.uses.front().frame;
   for (const Use& use : temporary.uses) common = &common_frame(*common, *use.frame);
+  std::vector<const Frame*> loops = frames_between(*temporary.frame, *common);
+  std::erase_if(loops, [&](const Frame* frame) { return !frame->loop.as<For>() || !wanted(frame->loop); });
+  if (loops.empty()) return {};
   const int depth =
       depth_of_self_contained_trips(footprints, temporary, temporary.home_in(*common, common->order).owner_axes);
   Stmt loop;
-  for (const Frame* frame : frames_between(*temporary.frame, *common)) {
-    if (frame->depth <= depth && frame->loop.as<For>() && goes_round(frame->loop)) loop = frame->loop;
+  for (const Frame* frame : loops) {
+    if (frame->depth <= depth) loop = frame->loop;
   }
   return loop;
 }
@@ -55,12 +58,28 @@ Stmt sink_fresh_buffers(const Function& function, const Outline& outline) {
   TenantRewriter rewriter(outline);
   for (const Temporary& temporary : footprints.temporaries()) {
     const auto candidate = candidates.find(temporary.buffer()->data);
-    const Stmt loop = candidate == candidates.end() ? Stmt() : fresh_loop(footprints, temporary);
+    const Stmt loop = candidate == candidates.end() ? Stmt() : fresh_loop(footprints, temporary, &goes_round);
     if (!loop) continue;
     rewriter.remove(candidate->second);
     rewriter.insert_before(outline.definition_of(loop.get<For>().var) + 1, temporary.allocation);
   }
   return rewriter.rewrite(outline.root());
+}
+
+Function sink_into_loops(const Function& function, FunctionRef<bool(const Stmt&)> wanted) {
+  const Outline outline(function.body);
+  Footprints footprints(function);
+  TenantRewriter rewriter(outline);
+  for (const Temporary& temporary : footprints.temporaries()) {
+    // All the blocks of a kernel have one global buffer between them.
+    const bool may_move = !temporary.uses.empty() &&
+                          (temporary.buffer()->scope != Scope::global || temporary.uses.front().frame->axes == 0);
+    const Stmt loop = may_move ? fresh_loop(footprints, temporary, wanted) : Stmt();
+    if (!loop) continue;
+    rewriter.remove(outline.storages()[outline.storage_of(temporary.buffer()->data)].step);
+    rewriter.insert_before(outline.definition_of(loop.get<For>().var) + 1, temporary.allocation);
+  }
+  return rewriter.rewrite(function);
 }
 
 }  // namespace stratir::memory

@@ -1,5 +1,6 @@
 #include "memory/lifetimes.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "arith/analyzer.h"
@@ -53,7 +54,19 @@ Lifetime lifetime_of(const Outline& outline, int declared, const std::vector<int
   const Scope scope = outline.storages()[first.storage].scope;
   const int opening = carrying_loop(outline, declared, first.step, scope);
   const int closing = carrying_loop(outline, declared, last.step, scope);
-  return {opening == none ? first.step : opening, closing == none ? last.step : outline[closing].last};
+  Lifetime lifetime{opening == none ? first.step : opening, closing == none ? last.step : outline[closing].last};
+  for (const auto& [use, step] : outline.landings()) {
+    if (!std::binary_search(uses.begin(), uses.end(), use)) continue;
+    lifetime.last = std::max(lifetime.last, step);
+    // A copy that lands before it starts, or outside its loop, has been in flight over the back edge.
+    const int start = outline.uses()[use].step;
+    for (int loop = outline[start].loop; loop != none; loop = outline[loop].loop) {
+      if (step >= start && outline.is_within(step, loop)) break;
+      lifetime = {std::min(lifetime.first, loop), std::max(lifetime.last, outline[loop].last)};
+      if (outline.is_within(step, loop)) break;
+    }
+  }
+  return lifetime;
 }
 
 Expr most_elements(const Outline& outline, int declared, const Buffer& buffer) {

@@ -20,8 +20,8 @@ struct Lifetime {
 [[nodiscard]] int carrying_loop(const Outline& outline, int declared, int step, ir::Scope scope);
 
 /// From the first of the uses, of which there is at least one, to the last. A value that may cross the back edge of a
-/// loop lives for the whole loop. Scratch lives for its whole reduction, since to share bytes with an operand or with
-/// the result would cost a barrier.
+/// loop lives for the whole loop, and a copy in flight until it lands. Scratch lives for its whole reduction, since to
+/// share bytes with an operand or with the result would cost a barrier.
 [[nodiscard]] Lifetime lifetime_of(const Outline& outline, int declared, const std::vector<int>& uses);
 
 /// The most elements, as an int64, that the buffer which is declared at the step can have, written over variables from

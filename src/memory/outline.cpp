@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "memory/landings.h"
 
 namespace stratir::memory {
 namespace {
@@ -199,7 +200,10 @@ class Outline::Builder {
   std::unordered_map<Var, std::vector<int>> held_pointers_;  ///< By the buffer that they are stored in.
 };
 
-Outline::Outline(Stmt root) : root_(std::move(root)) { Builder(*this).add_body(root_, none); }
+Outline::Outline(Stmt root) : root_(std::move(root)) {
+  Builder(*this).add_body(root_, none);
+  landings_ = find_landings(*this);
+}
 
 int Outline::storage_of(const Var& data) const {
   const auto found = storage_of_.find(data);

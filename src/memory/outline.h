@@ -52,6 +52,12 @@ class Outline {
     bool escapes = false;  ///< Some use has no indices.
   };
 
+  /// Where the asynchronous copy that is the use may take effect.
+  struct Landing {
+    int use;
+    int step;
+  };
+
   explicit Outline(ir::Stmt root);
 
   [[nodiscard]] const ir::Stmt& root() const { return root_; }
@@ -60,6 +66,8 @@ class Outline {
   [[nodiscard]] const std::vector<Guard>& guards() const { return guards_; }
   [[nodiscard]] const std::vector<Use>& uses() const { return uses_; }
   [[nodiscard]] const std::vector<Storage>& storages() const { return storages_; }
+  /// In the order of their steps.
+  [[nodiscard]] const std::vector<Landing>& landings() const { return landings_; }
 
   /// `none` for a pointer that is derived from others, or that is never used.
   [[nodiscard]] int storage_of(const ir::Var& data) const;
@@ -84,6 +92,7 @@ class Outline {
   std::vector<Guard> guards_;
   std::vector<Use> uses_;
   std::vector<Storage> storages_;
+  std::vector<Landing> landings_;
   std::unordered_map<ir::Var, int> storage_of_;
   std::unordered_map<ir::Var, int> definitions_;
 };

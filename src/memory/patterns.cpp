@@ -102,7 +102,8 @@ class Patterns::Normalizer final : public Rewriter {
       return stepped ? stepped : unknown(expr, expr.dtype());
     }
     const auto* call = expr.as<Call>();
-    if (call && (call->intrinsic == Intrinsic::likely || call->intrinsic == Intrinsic::thread_invariant)) {
+    if (call && (call->intrinsic == Intrinsic::likely || call->intrinsic == Intrinsic::thread_invariant ||
+                 call->intrinsic == Intrinsic::async_copy)) {
       return visit(call->args[0]);
     }
     if (call ? !is_lanewise(call->intrinsic) || expr.dtype().is_vector() : expr.as<Shuffle>() || expr.as<Ramp>()) {

@@ -56,6 +56,8 @@ enum class Op : uint8_t {
   active_mask,  ///< out = the active lanes of the warp.
   reduce,       ///< Across the axes `number`. extra is (totals..., others...), and body adds the others to the totals.
   allocate,     ///< Storage `number` is new, and has a bytes.
+  commit,       ///< Closes each lane's group of asynchronous copies.
+  wait,         ///< Lands all but the last a groups.
   probe,        ///< Shows a to the counter, as probe `number`.
   locate,       ///< out = the byte offset of access `number`, or -1 if it is out of bounds.
   aligned,      ///< A finding unless the offset a of access `number` is a multiple of b.
@@ -113,6 +115,7 @@ struct Access {
   /// A store also goes to the copies along these axes. An atomic happens once along them.
   Axes across = 0;
   ir::Intrinsic atomic{};
+  bool is_async = false;  ///< A store that lands at a later wait.
 };
 
 /// A kernel, or an outermost parallel loop.
@@ -150,6 +153,7 @@ struct Bytecode {
   std::vector<Storage> storages;
   std::vector<Access> accesses;
   std::vector<Region> regions;
+  bool has_async_copies = false;
   bool has_probes = false;
   std::vector<Probe> probes;
 };

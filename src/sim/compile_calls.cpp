@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "ir/async_copies.h"
 #include "ir/visit.h"
 #include "sim/compiler.h"
 
@@ -105,7 +106,8 @@ void Compiler::function_body(Frame& frame) {
     frame.result.back().is_data = true;
     as_.emit({.op = Op::assign, .out = frame.result.back()});
   }
-  labelled(frame.on_return, [&] { scoped(frame.function->body); });
+  const ir::Function& expanded = expanded_.emplace_back(expand_async_copies(*frame.function));
+  labelled(frame.on_return, [&] { scoped(expanded.body); });
 }
 
 Compiler::Regs Compiler::inline_call(const ir::Expr& expr) {
@@ -154,7 +156,14 @@ Reg Compiler::call(const ir::Expr& expr, int lane) {
       return reinterpret(call.args[0], dtype, lane);
     case Intrinsic::likely:
     case Intrinsic::thread_invariant:
+    case Intrinsic::async_copy:
       return operand(0);
+    case Intrinsic::commit_group:
+      as_.emit({.op = Op::commit});
+      return {};
+    case Intrinsic::wait_group:
+      as_.emit({.op = Op::wait, .a = operand(0)});
+      return {};
     case Intrinsic::assume:
     case Intrinsic::undef:
       return {};

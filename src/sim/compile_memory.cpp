@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "sim/compiler.h"
 #include "support/numbers.h"
@@ -14,11 +15,6 @@ void add_once(std::vector<int>& list, int item) {
   if (std::find(list.begin(), list.end(), item) == list.end()) list.push_back(item);
 }
 
-bool is_call(const ir::Expr& expr, ir::Intrinsic intrinsic) {
-  const auto* call = expr.as<ir::Call>();
-  return call && call->intrinsic == intrinsic;
-}
-
 }  // namespace
 
 Compiler::Pointer Compiler::pointer(const ir::Expr& expr) {
@@ -29,8 +25,8 @@ Compiler::Pointer Compiler::pointer(const ir::Expr& expr) {
     return address(layout_of(element->buffer), indices);
   }
   if (const auto* cast = expr.as<ir::Cast>()) return pointer(cast->value);
-  if (is_call(expr, ir::Intrinsic::reinterpret)) return pointer(expr.get<ir::Call>().args[0]);
-  if (is_call(expr, ir::Intrinsic::access_ptr)) {
+  if (is_call_of(expr, ir::Intrinsic::reinterpret)) return pointer(expr.get<ir::Call>().args[0]);
+  if (is_call_of(expr, ir::Intrinsic::access_ptr)) {
     const ir::Exprs& args = expr.get<ir::Call>().args;
     const Pointer data = pointer(args[1]);
     return {data.storage, as_.add(data.offset, as_.multiply(index(args[2]), as_.constant(args[0].dtype().bytes())))};
@@ -285,8 +281,10 @@ Reg Compiler::atomic(const ir::Expr& expr, ir::Intrinsic intrinsic, int lane) {
 
 void Compiler::store(const ir::Stmt& stmt) {
   const auto& store = stmt.get<ir::Store>();
-  if (is_call(store.value, ir::Intrinsic::undef)) return;
+  if (is_call_of(store.value, ir::Intrinsic::undef)) return;
   const int lanes = store.value.dtype().lanes;
+  const bool is_async = context_.in_kernel && is_async_copy(stmt) && source_of_copy(store);
+  program_.has_async_copies |= is_async;
   Axes value_axes = context_.decided_by;
   Axes place_axes = 0;
   Code code = as_.capture([&] {
@@ -312,6 +310,7 @@ void Compiler::store(const ir::Stmt& stmt) {
     for (int lane = 0; lane < lanes; ++lane) {
       where_wanted(lane, [&] {
         probe_lane(elements[lane], store.indices, store.buffer->dtype.lanes, lane, !store.predicate, true);
+        program_.accesses[elements[lane].access].is_async = is_async;
         write(elements[lane], values[lane]);
         return Reg{};
       });

@@ -1,4 +1,5 @@
 #pragma once
+#include <deque>
 #include <unordered_map>
 #include <vector>
 
@@ -169,6 +170,7 @@ class Compiler {
   Frame* frame_ = nullptr;
   Context context_;
   std::vector<Usage> usages_;
+  std::deque<ir::Function> expanded_;  ///< Keeps alive the nodes that the frames know by their addresses.
   int tenants_ = 0;
   Code extents_;         ///< Of the present kernel.
   Axes sized_axes_ = 0;  ///< The real axes that `extents_` has.

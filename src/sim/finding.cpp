@@ -15,6 +15,8 @@ std::string_view name_of(Finding::Kind kind) {
       return "out_of_bounds";
     case Finding::Kind::unwritten_read:
       return "unwritten_read";
+    case Finding::Kind::copy_in_flight:
+      return "copy_in_flight";
     case Finding::Kind::misaligned_access:
       return "misaligned_access";
     case Finding::Kind::divergent_barrier:

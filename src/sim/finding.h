@@ -25,6 +25,7 @@ struct Finding {
     race,
     out_of_bounds,
     unwritten_read,
+    copy_in_flight,
     misaligned_access,
     divergent_barrier,
     absent_lane,

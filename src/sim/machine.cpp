@@ -158,6 +158,12 @@ void Machine::execute(const Code& code, Lanes& active) {
       case Op::allocate:
         allocate(instruction, active);
         break;
+      case Op::commit:
+        commit_copies(active);
+        break;
+      case Op::wait:
+        wait_for_copies(instruction, active);
+        break;
       case Op::probe:
         probe(instruction, active);
         break;
@@ -168,12 +174,15 @@ void Machine::execute(const Code& code, Lanes& active) {
         aligned(instruction, active);
         break;
       case Op::load:
+        if (program_.has_async_copies) watch_copies(instruction, active);
         load(instruction, active);
         break;
       case Op::store:
+        if (program_.has_async_copies) watch_copies(instruction, active);
         store(instruction, active);
         break;
       case Op::atomic:
+        if (program_.has_async_copies) watch_copies(instruction, active);
         atomic(instruction, active);
         break;
     }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "sim/bytecode.h"
+#include "sim/copies.h"
 #include "sim/counter.h"
 #include "sim/lanes.h"
 #include "sim/shadow.h"
@@ -137,6 +138,13 @@ class Machine {
   void store(const Instruction& instruction, const Lanes& active);
   void atomic(const Instruction& instruction, const Lanes& active);
 
+  // machine_copies.cpp
+  /// Comes before each access: reports one that meets a copy in flight, and notes one that starts a copy.
+  void watch_copies(const Instruction& instruction, const Lanes& active);
+  void commit_copies(const Lanes& active);
+  void wait_for_copies(const Instruction& instruction, const Lanes& active);
+  void report_copy(const Instruction& instruction, uint32_t lane, Stamp started);
+
   // probes.cpp
   void probe(const Instruction& instruction, const Lanes& active);
   void count_block(const Instruction& launch, Lanes& all);
@@ -203,6 +211,7 @@ class Machine {
   Stamp shared_barrier_ = 0;
   Stamp global_barrier_ = 0;
 
+  CopiesInFlight copies_;
   std::optional<Counter> counter_;
   std::vector<int64_t> probed_;
 

@@ -98,6 +98,11 @@ void Machine::report(const Event& event, std::optional<Actor> other) {
       if (!detail.empty()) append(finding.cause, ": its bytes still hold '", detail, "'");
       finding.help = "store a value there first, or leave the element out";
       break;
+    case Kind::copy_in_flight:
+      finding.cause = cat(who, " ", event.actor.action, " ", element, " before the wait for the copy to it that ",
+                          detail, " has started");
+      finding.help = "commit the copy's group with T.ptx_commit_group, and wait for it with T.ptx_wait_group first";
+      break;
     case Kind::misaligned_access:
       finding.cause = cat(who, " makes a misaligned access to ", element, ": ", detail);
       finding.help = "start it at a multiple of its size";

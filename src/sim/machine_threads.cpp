@@ -51,6 +51,7 @@ void Machine::begin_region(const Region& region) {
 void Machine::begin_block() {
   synchronize(true);
   block_starts_.push_back(now_);
+  copies_ = {};
 }
 
 void Machine::end_region(const Region& region) {
@@ -58,6 +59,7 @@ void Machine::end_region(const Region& region) {
     if (Memory* memory = places_[storage].memory) memory->is_watched = false;
   }
   region_ = nullptr;
+  copies_ = {};
 }
 
 void Machine::parallel(const Instruction& instruction, Lanes& active) {

@@ -87,6 +87,7 @@ void describe_cuda(Target& target, const OptionReader& read) {
   target.max_shared_bytes = cuda_shared_bytes(version);
   target.max_local_bytes = 512 * kib;
   target.warp_size = 32;
+  target.has_async_copy = version >= 80;
   target.tensor_cores = version >= 75 ? version : 0;
 }
 

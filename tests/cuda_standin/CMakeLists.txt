@@ -8,9 +8,10 @@ endif()
 
 file(READ interface.h interface)
 file(READ prelude.inc prelude)
+file(READ copies.inc copies)
 string(REPLACE "#pragma once" "" interface "${interface}")
 configure_file(embedded.h.in embedded.h @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS interface.h prelude.inc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS interface.h prelude.inc copies.inc)
 
 add_library(cuda_standin SHARED driver.cpp fibres.cpp nvrtc.cpp streams.cpp translate.cpp)
 target_include_directories(cuda_standin PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -49,7 +49,16 @@ struct Place {
   unsigned line;
 };
 
+/// An address in shared memory has 32 bits. The others are those of the pointer that it was last made from.
+static Bits shared_window;
+static void* shared_pointer(unsigned place) { return reinterpret_cast<void*>(shared_window | place); }
+
 }  // namespace standin
+
+inline unsigned long __cvta_generic_to_shared(const void* pointer) {
+  standin::shared_window = standin::Bits(pointer) >> 32 << 32;
+  return unsigned(standin::Bits(pointer));
+}
 
 // The host compiler's sanitizer calls these. What it finds is undefined in CUDA C++ too.
 #define STANDIN_HANDLER(name, fault, what)                              \

@@ -55,10 +55,33 @@ std::string shared_declaration(std::string line, Entry& kernel) {
              extents, "), alignof(", type, ") | ", alignment, ");");
 }
 
+/// `asm volatile("cp.async... %0 ...;" :: "r"(a), ...)` becomes a call that is given the instruction's operands.
+std::string copy_instruction(const std::string& line) {
+  const size_t start = line.find('"') + 1, end = line.find(";\"");
+  std::vector<std::string> values;
+  for (size_t at = line.find("\"(", end); at != std::string::npos; at = line.find("\"(", at + 1)) {
+    values.push_back(line.substr(at + 2, line.find(')', at) - at - 2));
+  }
+  const size_t space = std::min(line.find(' ', start), end);
+  const std::string name = line.substr(start, space - start);
+  std::string operands;
+  for (size_t at = space; at < end; ++at) {
+    if (line[at] == '%') {
+      operands += values.at(line[++at] - '0');
+    } else if (line[at] != '[' && line[at] != ']') {
+      operands += line[at];
+    }
+  }
+  const bool starts_copy = name.ends_with(".shared.global");
+  return cat("standin::", starts_copy ? "start_copy" : name.substr(name.rfind('.') + 1), '(', operands, ");");
+}
+
 }  // namespace
 
 std::string translate(std::string_view cuda) {
   std::string out = cat(prelude_text, "\n#line 1 \"kernel.cu\"\n");
+  const bool has_copies = cuda.find("cp.async.") != std::string_view::npos;
+  if (has_copies) out.insert(std::string_view(prelude_text).size(), copies_text);
   std::vector<Entry> entries(1);
   for (size_t start = 0; start < cuda.size();) {
     const size_t end = std::min(cuda.find('\n', start), cuda.size());
@@ -67,6 +90,7 @@ std::string translate(std::string_view cuda) {
     const std::string code = line.substr(0, line.find("//"));
     if (code.find("__global__") != std::string::npos) entries.push_back(read_entry(code));
     if (code.find("__shared__") != std::string::npos) line = shared_declaration(code, entries.back());
+    if (code.find("asm volatile(\"cp.async.") != std::string::npos) line = copy_instruction(code);
     if (code.starts_with("#include <cuda_fp16.h>")) line = "STANDIN_FP16";
     if (code.starts_with("#include <cuda_bf16.h>")) line = "STANDIN_BF16";
     append(out, line, '\n');
@@ -74,8 +98,8 @@ std::string translate(std::string_view cuda) {
   for (size_t i = 1; i < entries.size(); ++i) {
     const auto& [name, max_threads, shared_bytes] = entries[i];
     append(out, "extern \"C\" __attribute__((visibility(\"default\"))) const standin::Kernel standin_", name,
-           "{&standin::services, [](void** standin_arguments) { standin::call(", name, ", standin_arguments); }, ",
-           shared_bytes, ", ", max_threads, "};\n");
+           "{&standin::services, [](void** standin_arguments) { standin::call(", name, ", standin_arguments); ",
+           has_copies ? "standin::forget_copies(); " : "", "}, ", shared_bytes, ", ", max_threads, "};\n");
   }
   return out;
 }

@@ -89,8 +89,8 @@ def test_printed_text_has_its_dialect_in_a_comment(comment, line):
     [
         ("T.tvm_fill_fragment(A.data, 16, 16, 16, 0, T.float32(0))", "tvm_fill_fragment"),
         ('T.evaluate(T.ptx_ldmatrix(False, 4, ".b16", A.data, 0, A.data, n, dtype="float16"))', "ptx_ldmatrix"),
-        ('T.ptx_cp_async("uint8", A.data, 0, A.data, 4, 16)', "ptx_cp_async"),
-        ("T.ptx.cp_async.wait_group(0)", "ptx.cp_async.wait_group"),
+        ('T.ptx_cp_async_bulk("uint8", A.data, 0, A.data, 4, 16, 0)', "ptx_cp_async_bulk"),
+        ("T.ptx.wgmma.wait_group(0)", "ptx.wgmma.wait_group"),
         ('A[0] = T.call_packed("f", A, 1.5)', "call_packed"),
         ('p: T.handle("int8") = T.tvm_struct_get(A.data, 0, 1, dtype="handle")', "tvm_struct_get"),
         ('A[0] = T.call_llvm_pure_intrin("float32", T.llvm_lookup_intrinsic_id("llvm.x"), 1)', "call_llvm_pure_intrin"),

@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "codegen/cuda/copies.h"
 #include "codegen/legalize/binder.h"
 #include "codegen/text/printer.h"
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "ir/kernel.h"
 #include "ir/visit.h"
@@ -190,6 +192,9 @@ class CudaPrinter final : public Printer {
     const auto& function = expr.get<Call>();
     const Intrinsic intrinsic = function.intrinsic;
     const IntrinsicInfo::Group group = info_of(intrinsic).group;
+    if (intrinsic == Intrinsic::async_copy) return print(function.args[0]);
+    if (intrinsic == Intrinsic::commit_group) return {cat(use(commit_function()), "()")};
+    if (intrinsic == Intrinsic::wait_group) return print_wait(function.args[0]);
     if (group == IntrinsicInfo::Group::warp) return print_shuffle(function);
     if (group == IntrinsicInfo::Group::atomic) return print_atomic(function);
     if (!is_lanewise(intrinsic) || intrinsic == Intrinsic::bit_not) return Printer::print_call(expr);
@@ -239,6 +244,32 @@ class CudaPrinter final : public Printer {
     for (size_t at = 1; at < atomic.args.size(); ++at)
       append(text, ", ", bit_cast(held, dtype, print(atomic.args[at])));
     return bit_cast(dtype, held, {text + ')'});
+  }
+
+  std::string use(DeviceFunction function) {
+    require(std::move(function.definition));
+    return std::move(function.name);
+  }
+
+  Code print_wait(const Expr& groups_left) {
+    const std::string name = use(wait_function());
+    if (const auto known = as_integer(groups_left)) return {cat(name, '<', std::clamp<int64_t>(*known, 0, 63), ">()")};
+    return {cat(use(variable_wait_function()), '(', print(groups_left), ')')};
+  }
+
+  void print_store(const Store& store) override {
+    const int bytes = store.value.dtype().bytes();
+    const auto source = is_call_of(store.value, Intrinsic::async_copy) ? source_of_copy(store) : std::nullopt;
+    if (!source || bytes < 4) return Printer::print_store(store);
+    const auto& from = source->load.get<Load>();
+    std::string rest = cat('&', element(from.buffer, from.indices[0]));
+    if (source->condition) {
+      const std::string wanted = print(source->condition).at(Precedence::logical);
+      if (from.indices[0].reads_memory()) rest = cat(wanted, " ? ", rest, " : ", name_of(from.buffer));
+      append(rest, ", ", wanted);
+    }
+    line(use(copy_function(bytes, static_cast<bool>(source->condition))), "(&", element(store.buffer, store.indices[0]),
+         ", ", rest, ");");
   }
 
   void print_allocate(const Buffer& buffer) override {

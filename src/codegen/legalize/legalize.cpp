@@ -1,6 +1,7 @@
 #include "codegen/legalize/legalize.h"
 
 #include "codegen/legalize/passes.h"
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
@@ -12,12 +13,17 @@ using namespace ir;
 namespace {
 
 class HintRemover final : public Rewriter {
+ public:
+  explicit HintRemover(const Target& target) : keeps_copies_(target.has_async_copy) {}
+
+ private:
   Expr visit(const Expr& expr) override {
     const auto* call = expr.as<Call>();
     if (!call) return descend(expr);
     switch (call->intrinsic) {
       case Intrinsic::likely:
       case Intrinsic::thread_invariant:
+      case Intrinsic::async_copy:
         return rewrite(call->args[0]);
       case Intrinsic::undef:
         return constant(call->dtype, 0, expr.span());
@@ -30,10 +36,15 @@ class HintRemover final : public Rewriter {
 
   Stmt visit(const Stmt& stmt) override {
     if (const auto* attribute = stmt.as<Attribute>()) return rewrite(attribute->body);
+    if (!keeps_copies_ && (is_commit(stmt) || groups_left_by(stmt))) return nothing();
     Stmt result = descend(stmt);
+    if (keeps_copies_ && is_async_copy(stmt))
+      return with_async_mark(result, source_of_copy(result.get<Store>()).has_value());
     const auto* evaluate = result.as<Evaluate>();
     return evaluate && !evaluate->value.has_effect() ? nothing() : result;
   }
+
+  bool keeps_copies_;
 };
 
 [[noreturn]] void refuse_type(DType dtype, const Span& span, const Target& target) {
@@ -43,7 +54,7 @@ class HintRemover final : public Rewriter {
 
 }  // namespace
 
-Function remove_hints(const Function& kernel) { return HintRemover().rewrite(kernel); }
+Function remove_hints(const Function& kernel, const Target& target) { return HintRemover(target).rewrite(kernel); }
 
 void check_types(const Function& kernel, const Target& target) {
   if (target.has_int64 && target.has_float64) return;

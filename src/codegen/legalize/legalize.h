@@ -10,7 +10,7 @@ struct LegalKernel {
 };
 
 /// Drops attributes, `likely`, `thread_invariant` and `assume`. An `undef` becomes zero.
-[[nodiscard]] ir::Function remove_hints(const ir::Function& kernel);
+[[nodiscard]] ir::Function remove_hints(const ir::Function& kernel, const Target& target);
 
 /// Rewrites a kernel so that each node is one operation of the target, with C's meaning. Level: kernels in, legal out.
 /// The kernel has no hints, and `index_type` is int32 or int64. The result has:

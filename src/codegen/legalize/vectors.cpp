@@ -5,6 +5,7 @@
 #include "codegen/legalize/passes.h"
 #include "codegen/legalize/slices.h"
 #include "codegen/memory_use.h"
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "support/numbers.h"
 
@@ -118,8 +119,40 @@ class VectorSplitter final : public Binder {
       return nothing();
     }
     const auto* store = stmt.as<Store>();
+    if (is_async_copy(stmt) && (store->value.dtype().is_vector() || store->predicate)) return split_async_copy(stmt);
     return store && (store->value.dtype().is_vector() || store->predicate) ? split_store(*store, stmt.span())
                                                                            : children(stmt);
+  }
+
+  /// Pieces that are aligned at both ends stay asynchronous. Any other copy becomes plain.
+  Stmt split_async_copy(const Stmt& stmt) {
+    const auto& store = stmt.get<Store>();
+    const CopySource source = source_of_copy(store).value();
+    const auto& from = source.load.get<Load>();
+    const Expr wanted = source.condition ? unbroadcast(source.condition) : Expr();
+    const int count = store.value.dtype().lanes;
+    const int widest =
+        std::min(aligned_lanes(store.buffer, store.indices[0]), aligned_lanes(from.buffer, from.indices[0]));
+    const bool guards_all_alike = !wanted || (!wanted.dtype().is_vector() && !from.indices[0].reads_memory());
+    if (store.predicate || from.predicate || !guards_all_alike || widest * store.buffer->dtype.bytes() < 4 ||
+        !contiguous_base(store.indices[0]) || !contiguous_base(from.indices[0])) {
+      return lower(with_async_mark(stmt, false));
+    }
+    Expr to = rewrite(contiguous_base(store.indices[0])), start = rewrite(contiguous_base(from.indices[0]));
+    // With a name for the index, no later rule needs a statement under the condition.
+    if (wanted) start = share(start, from.buffer->name + "_start");
+    Stmts pieces;
+    for (const Lanes lanes : partition(count, widest)) {
+      const auto piece_at = [&](const Expr& base) {
+        return Exprs{lanes.count == 1 ? base + lanes.first
+                                      : ramp(base + lanes.first, constant(base.dtype(), 1), lanes.count)};
+      };
+      Expr value(Load{from.buffer, piece_at(start)}, source.load.span());
+      if (wanted) value = Expr(Select{rewrite(wanted), value, constant(value.dtype(), 0), true});
+      const Stmt piece(Store{store.buffer, piece_at(to), value}, stmt.span());
+      pieces.push_back(value.dtype().bytes() >= 4 ? with_async_mark(piece, true) : lower(piece));
+    }
+    return sequence(std::move(pieces));
   }
 
   /// Whether storing one piece could change what a later piece reads.

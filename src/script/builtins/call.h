@@ -72,6 +72,7 @@ class Table {
 void add_arithmetic(Table& table);
 void add_values(Table& table);
 void add_calls(Table& table);
+void add_async_copies(Table& table);
 void add_buffers(Table& table);
 void add_blocks(Table& table);
 void add_statements(Table& table);

@@ -16,7 +16,7 @@ constexpr std::pair<std::string_view, Intrinsic> cuda_atomics[] = {
 
 /// Each of these takes the dtype of its result first, or as `dtype=`.
 constexpr const char* typed_intrinsics[] = {
-    "call_llvm_intrin", "call_llvm_pure_intrin", "mma_fill", "mma_store",  "ptx_cp_async", "ptx_cp_async_bulk",
+    "call_llvm_intrin", "call_llvm_pure_intrin", "mma_fill", "mma_store",  "ptx_cp_async_bulk",
     "ptx_ldg32",        "ptx_ldmatrix",          "ptx_mma",  "ptx_mma_sp",
 };
 constexpr const char* integer_intrinsics[] = {
@@ -47,11 +47,9 @@ constexpr const char* pointer_intrinsics[] = {
     "make_filled_simdgroup_matrix",
     "ptx_arrive_barrier",
     "ptx_arrive_barrier_expect_tx",
-    "ptx_commit_group",
     "ptx_cp_async_barrier",
     "ptx_init_barrier_thread_count",
     "ptx_wait_barrier",
-    "ptx_wait_group",
     "simdgroup_load",
     "simdgroup_multiply_accumulate",
     "simdgroup_store",

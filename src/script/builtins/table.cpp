@@ -8,7 +8,8 @@ namespace {
 const Table& table() {
   static const Table all = [] {
     Table filled;
-    for (const auto add : {add_arithmetic, add_values, add_calls, add_buffers, add_blocks, add_statements, add_python})
+    for (const auto add :
+         {add_arithmetic, add_values, add_calls, add_async_copies, add_buffers, add_blocks, add_statements, add_python})
       add(filled);
     return filled;
   }();
