@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
 project(Stratir VERSION 0.1.0 LANGUAGES CXX)
 
-option(STRATIR_PYTHON "Build the Python extension" ON)
+# pip and the Makefile name a Python. A build for C or C++ needs none.
+if(Python_EXECUTABLE)
+  set(is_for_python ON)
+endif()
+option(STRATIR_PYTHON "Build the Python extension" ${is_for_python})
 option(STRATIR_TESTS "Build the C++ tests" OFF)
 option(STRATIR_UNITY "Compile each directory as one unit, which more than halves a clean build" ON)
 option(STRATIR_FUZZ "Build the parser's fuzzer, which needs clang" OFF)

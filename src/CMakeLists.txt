@@ -34,9 +34,19 @@ if(NOT STRATIR_SANITIZE)
   set_source_files_properties(${simulator_loops} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
 endif()
 
+# An exported ES module ends with these files.
+foreach(name formulas arguments steps device)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/web/${name}.js)
+  file(READ runtime/web/${name}.js text)
+  string(APPEND web_runner "${text}\n")
+endforeach()
+configure_file(runtime/web/runner.h.in generated/web_runner.h @ONLY)
+target_include_directories(stratir_runtime PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
 add_library(stratir INTERFACE)
 target_link_libraries(stratir INTERFACE stratir_driver stratir_script stratir_te stratir_autoschedule)
 
+add_subdirectory(api)
 if(STRATIR_PYTHON)
   add_subdirectory(bindings)
 endif()

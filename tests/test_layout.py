@@ -22,7 +22,9 @@ def test_a_folder_includes_only_what_it_links():
 
 def test_the_architecture_page_gives_the_links():
     rows = re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", (ROOT / "docs/architecture.md").read_text(), re.M)
-    assert {folder: set(re.findall(r"`(\w+)`", uses)) for folder, uses in rows if folder != "bindings"} == LINKS
+    assert {
+        folder: set(re.findall(r"`(\w+)`", uses)) for folder, uses in rows if folder not in ("api", "bindings")
+    } == LINKS
 
 
 def test_the_simulator_and_the_runtime_stand_apart():

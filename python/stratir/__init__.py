@@ -8,6 +8,7 @@ from stratir._core import Device, IRModule, Module, PrimFunc, Target, Tensor
 from stratir._devices import device, devices, empty, from_dlpack, tensor
 from stratir._errors import CheckError, Error, ScheduleError
 from stratir._explain import Explanation, explain
+from stratir._paths import get_include, get_library_dir
 from stratir._schedule import Schedule
 from stratir._sim import check
 from stratir._trace import Trace
@@ -35,6 +36,8 @@ __all__ = [
     "empty",
     "explain",
     "from_dlpack",
+    "get_include",
+    "get_library_dir",
     "load",
     "lower",
     "tensor",

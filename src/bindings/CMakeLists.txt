@@ -7,10 +7,14 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 stratir_compile_by_directory(_core)
 target_link_libraries(_core PRIVATE stratir)
+add_dependencies(_core stratir_for_c)
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION stratir)
+  install(TARGETS _core LIBRARY DESTINATION stratir COMPONENT python)
 else()
-  # A checkout is used in place, with python/ on the path.
-  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_SOURCE_DIR}/python/stratir")
+  # A checkout is used in place, with python/ on the path, and is laid out as a wheel is.
+  set(package "${PROJECT_SOURCE_DIR}/python/stratir")
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+  set_target_properties(stratir_for_c PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}/lib")
+  configure_file("${PROJECT_SOURCE_DIR}/include/stratir/runtime.h" "${package}/include/stratir/runtime.h" COPYONLY)
 endif()

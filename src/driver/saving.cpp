@@ -4,6 +4,7 @@
 #include "driver/simulated_device.h"
 #include "ir/printer.h"
 #include "runtime/system/files.h"
+#include "runtime/web/es_module.h"
 #include "script/parse.h"
 #include "support/error.h"
 
@@ -50,13 +51,28 @@ std::vector<ir::Function> saved_functions(const Dict& origin, std::string_view k
   return functions;
 }
 
+std::string contents_for(const BuiltModule& built, const std::string& path) {
+  const bool is_shader = path.ends_with(".wgsl");
+  if (!is_shader && !path.ends_with(".mjs") && !path.ends_with(".js")) return pack(built);
+  if (built.target.kind != TargetKind::webgpu) {
+    throw Error(cat("'", path, "' would be a file for WebGPU, and the module is built for ", built.target.name))
+        .help("build it for \"webgpu\", or save it under another suffix, such as .stratir");
+  }
+  const runtime::ModuleData& data = built.module.data();
+  if (!is_shader) return runtime::to_es_module(data);
+  const std::vector<runtime::Kernel>& kernels = data.programs.front().kernels;
+  if (kernels.size() == 1) return kernels.front().source;
+  throw Error(cat("a .wgsl file holds one kernel, and the module has ", kernels.size()))
+      .help("save it as .mjs, which holds them all, or write out each of module.kernels");
+}
+
 }  // namespace
 
 std::string pack(const BuiltModule& built) {
   return runtime::pack_module({built.module.data(), describe_origin(built)});
 }
 
-void save(const BuiltModule& built, const std::string& path) { runtime::replace_file(path, pack(built)); }
+void save(const BuiltModule& built, const std::string& path) { runtime::replace_file(path, contents_for(built, path)); }
 
 std::shared_ptr<const BuiltModule> restore(runtime::SavedModule saved, runtime::Device* device) {
   runtime::Program& program = saved.data.programs.front();

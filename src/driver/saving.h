@@ -10,7 +10,7 @@ namespace stratir::driver {
 /// The bytes of a saved module. Beside the compiled code they hold the IR, for the simulator and for reports.
 [[nodiscard]] std::string pack(const BuiltModule& built);
 
-/// Writes all of the file or none. A path that ends in ".mjs" or ".js" gets an ES module, for WebGPU alone.
+/// Writes all of the file or none. For WebGPU, ".mjs" and ".js" give an ES module, and ".wgsl" a shader.
 void save(const BuiltModule& built, const std::string& path);
 
 /// `device` is as in `BuildOptions`.

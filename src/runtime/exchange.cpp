@@ -19,8 +19,11 @@ constexpr std::pair<int32_t, std::string_view> device_kinds[] = {
 
 DType dtype_of(DLDataType type) {
   for (const auto& [theirs, ours] : type_codes) {
-    const DType dtype{ours, type.bits};
-    if (theirs == type.code && type.lanes == 1 && DType::find(dtype.name()) == dtype) return dtype;
+    if (theirs != type.code || type.lanes != 1) continue;
+    using namespace dtypes;
+    for (const DType known : {f32, i32, i64, f16, bf16, f64, boolean, i8, i16, u8, u16, u32, u64}) {
+      if (known == DType{ours, type.bits}) return known;
+    }
   }
   return dtypes::none;
 }

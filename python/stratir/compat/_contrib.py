@@ -1,4 +1,4 @@
-"""tvm.contrib.nvcc, tvm.contrib.utils and tvm.support."""
+"""tvm.contrib.cc, tvm.contrib.nvcc, tvm.contrib.utils and tvm.support."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stratir._core import _error
-from stratir.compat._runtime import Device
+from stratir.compat._runtime import Device, load_module
 from stratir.compat._targets import Target
 
 
@@ -46,6 +46,15 @@ class TempDirectory:
         return os.listdir(self.temp_dir)
 
 
+def create_shared(output: Any, objects: Any, options: object = None, cc: object = None, **rest: object) -> None:
+    """What `Module.save` wrote needs no linking."""
+    paths = [objects] if isinstance(objects, str | os.PathLike) else list(objects)
+    if len(paths) != 1:
+        raise _error("saved modules cannot be linked together", "build their functions together, in one IRModule")
+    load_module(paths[0]).save(output)
+
+
+CC = {"create_shared": create_shared}
 NVCC = {
     "get_target_compute_version": get_target_compute_version,
     "parse_compute_version": parse_compute_version,

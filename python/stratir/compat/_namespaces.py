@@ -39,6 +39,7 @@ NAMESPACES = {
             "testing.plugin": ("_pytest_plugin",),
             "contrib": (),
             "support": ("_contrib:SUPPORT",),
+            "contrib.cc support.cc": ("_contrib:CC",),
             "contrib.nvcc support.nvcc": ("_contrib:NVCC",),
             "contrib.utils contrib.util support.utils": ("_contrib:UTILS",),
         },
@@ -85,7 +86,7 @@ _ABSENT = {
     "tvm.testing": "aot usmp",
     "topi tvm.topi": "arm_cpu image sparse vision",
     "tvm.contrib tvm.support": """
-        cblas cc clang coreml_runtime cublas cudnn cutlass debugger dlpack dnnl download emcc graph_executor
+        cblas clang coreml_runtime cublas cudnn cutlass debugger dlpack dnnl download emcc graph_executor
         graph_runtime hexagon miopen mkl ndk nnpack pickle_memoize popen_pool random rocblas rocm sparse spirv tar tedd
         thrust tvmjs xcode
     """,

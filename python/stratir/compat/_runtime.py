@@ -191,12 +191,17 @@ class BenchmarkResult:
 class DeviceSource:
     """What TVM calls an imported module."""
 
-    def __init__(self, kind: str, source: str) -> None:
-        self.kind = self.type_key = kind
-        self._source = source
+    def __init__(self, module: _core.Module) -> None:
+        self.kind = self.type_key = module.target.kind
+        self._module = module
+
+    def save(self, file_name: Any, fmt: str = "") -> None:
+        self._module.save(file_name)
+
+    write_to_file = save
 
     def get_source(self, fmt: str = "") -> str:
-        return self._source
+        return self._module.source
 
     inspect_source = get_source
 
@@ -206,7 +211,7 @@ class Module(_core.Module):
 
     @property
     def imports(self) -> list[DeviceSource]:
-        return [] if self.target.kind == "cpu" else [DeviceSource(self.target.kind, self.source)]
+        return [] if self.target.kind == "cpu" else [DeviceSource(self)]
 
     imported_modules = imports
 
@@ -229,6 +234,16 @@ class Module(_core.Module):
 
     def jit(self, **options: object) -> "Module":
         return self
+
+    def save(self, path: Any, fmt: str = "") -> None:
+        super().save(path)
+
+    write_to_file = save
+
+    def import_module(self, module: "Module | DeviceSource") -> None:
+        """A saved module holds its device code, so that is all that there is to import."""
+        if module.get_source() != self.source:
+            raise _core._error("a module cannot import another", "build their functions together, in one IRModule")
 
     def export_library(self, file_name: Any, fcompile: object = None, addons: object = None, **options: object) -> None:
         """Whatever the name ends in, the file is a saved Stratir module."""
