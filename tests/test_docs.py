@@ -1,7 +1,8 @@
-"""Runs the Python examples of each page, top to bottom, in a process of its own."""
+"""Runs the examples of each page, top to bottom: its Python in one process, and its commands one by one."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,24 @@ def test_the_examples_run(page, tmp_path):
     environment = os.environ | {"STRATIR_SIMULATE": "cuda"}
     result = subprocess.run([sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+def commands_of(page):
+    """Each command of a `console` block, with the lines that the page shows of its output."""
+    blocks = re.findall(r"^```console\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [part.splitlines() for block in blocks for part in re.split(r"^\$ ", block, flags=re.M)[1:]]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_the_commands_print_what_is_shown(page, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    programs = {"stratir": [sys.executable, "-m", "stratir"], "python": [sys.executable]}
+    for command, *shown in commands_of(page):
+        program, *words = shlex.split(command)
+        result = subprocess.run([*programs[program], *words], cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        for line in shown:
+            assert re.search(".*".join(re.escape(part.strip()) for part in line.split("...")), result.stdout), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -22,7 +22,8 @@ const all = (selector) => [...frame.contentDocument.querySelectorAll(selector)];
 const boxes = (selector) => all(selector).map((each) => each.getBoundingClientRect().toJSON());
 for (const each of all("details")) each.open = true;
 return {
-  buffers: boxes("rect.buffer"), barriers: boxes("path.barrier"), bound: boxes("path.bound"), limit: boxes("path.limit"),
+  buffers: boxes("rect.buffer"), barriers: boxes("path.barrier"),
+  bound: boxes("path.bound"), limit: boxes("path.limit"),
   text: frame.contentDocument.body.innerText, passes: all(".stages summary").map((each) => each.firstChild.data.trim()),
   added: all(".added").map((each) => each.textContent), foreign: all("script, img, link, [src], [href]").length,
   overflow: frame.contentDocument.documentElement.scrollWidth - frame.contentDocument.documentElement.clientWidth,
