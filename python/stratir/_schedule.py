@@ -324,6 +324,10 @@ class Schedule:
         """Copy a buffer that a block updates to another scope just before it, and back just after."""
         return self._blocks("cache_inplace", block, read_buffer_index, storage_scope)
 
+    def cache_term(self, block: Block, axes: Sequence[int]) -> BlockRV:
+        """Compute ahead, in a buffer indexed by these axes, the largest part of the block's value that has no others."""
+        return self._blocks("cache_term", block, axes)[0]
+
     def reindex(self, block: Block, buffer: BufferChoice) -> BlockRV:
         """Pass a buffer through a copy that the block indexes by its axes alone."""
         return self._blocks("reindex", block, buffer)[0]
@@ -360,6 +364,10 @@ class Schedule:
     def compute_inline(self, block: Block) -> None:
         """Put a block's expression in the place of each read of its result."""
         self._apply("compute_inline", block)
+
+    def inline_into_producer(self, block: Block, producer: Block) -> None:
+        """As `reverse_compute_inline`, for a block whose other inputs are finished before `producer` starts."""
+        self._apply("inline_into_producer", block, producer)
 
     def reverse_compute_inline(self, block: Block) -> None:
         """Fold a block into its only producer."""
@@ -410,6 +418,10 @@ class Schedule:
     def pad_einsum(self, block: Block, padding: Sequence[int]) -> None:
         """Round each axis of a block up to a multiple, over copies of its buffers that are padded with zeros."""
         self._apply("pad_einsum", block, padding)
+
+    def infer_blocks(self, func_name: str | None = None) -> None:
+        """Put the statements outside blocks into blocks, with a spatial axis for each loop of independent trips."""
+        self._apply("infer_blocks", func_name)
 
     def blockize(self, target: LoopRV | Sequence[Block], preserve_unit_iters: bool = True) -> BlockRV:
         """Wrap a loop, or blocks that follow one another, in a new block whose axes count tiles."""

@@ -1,5 +1,6 @@
 #include "memory/shrink.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "arith/scoped_rewriter.h"
@@ -12,10 +13,18 @@ namespace {
 
 using namespace ir;
 
-/// An index `i` of the old buffer is `(i - base) // step` in the new one. A null base leaves it alone.
+/// Runs of two elements that start closer than this leave less than half of a window unused.
+constexpr int64_t least_gap = 4;
+
+/// From `base` on, the new buffer has only the first `width` of every `step` elements. A null base leaves all alone.
 struct Shift {
   Expr base;
   int64_t step = 1;
+  int64_t width = 1;
+
+  [[nodiscard]] Expr index_at(const Expr& offset) const {
+    return width == 1 ? floordiv(offset, step) : floordiv(offset, step) * width + floormod(offset, step);
+  }
 };
 
 struct Shrunk {
@@ -33,6 +42,27 @@ int64_t common_step(Footprints& footprints, const Temporary& temporary, size_t a
     if (step == 1) break;
   }
   return std::max<int64_t>(step, 1);
+}
+
+/// Nor does one that touches 4 neighbours in every 128. The distance between such runs is a stride of some use.
+Shift without_gaps(Footprints& footprints, const Temporary& temporary, size_t axis, const Expr& base) {
+  Shift shift{base, common_step(footprints, temporary, axis, base)};
+  if (shift.step > 1) return shift;
+  std::vector<int64_t> steps;
+  for (const Use& use : temporary.uses) {
+    if (use.frame->var && !use.frame->loop) return shift;
+    for (const auto& term : footprints.inside(*use.frame).linear(use.indices[axis] - base).terms) {
+      if (term.coefficient >= least_gap && std::count(steps.begin(), steps.end(), term.coefficient) == 0)
+        steps.push_back(term.coefficient);
+    }
+  }
+  for (const int64_t step : steps) {
+    int64_t width = 1;
+    for (auto use = temporary.uses.begin(); use != temporary.uses.end() && 2 * width <= step; ++use)
+      width = std::max(width, footprints.inside(*use->frame).bounds(floormod(use->indices[axis] - base, step)).max + 1);
+    if (2 * width <= step && width * shift.step < shift.width * step) shift = {base, step, width};
+  }
+  return shift;
 }
 
 Exprs padded_strides(const Exprs& shape, const Value& rules) {
@@ -65,8 +95,8 @@ Shrunk shrink(Footprints& footprints, const Temporary& temporary) {
     const auto& [base, extent] = windows[axis];
     if (!base || (!is_movable && as_integer(base))) continue;
     const bool may_skip = fields.scope == Scope::local && as_integer(extent) > 2;
-    shifts[axis] = {base, may_skip ? common_step(footprints, temporary, axis, base) : 1};
-    fields.shape[axis] = ceildiv(extent, integer(shifts[axis].step));
+    shifts[axis] = may_skip ? without_gaps(footprints, temporary, axis, base) : Shift{base};
+    fields.shape[axis] = ceildiv(extent, integer(shifts[axis].step)) * shifts[axis].width;
   }
   if (const Value* rules = annotations.find(padding_key); rules && is_movable) {
     fields.strides = padded_strides(fields.shape, *rules);
@@ -129,13 +159,14 @@ class Shrinker final : public arith::ScopedRewriter {
     Fields access = node.template get<Fields>();
     access.buffer = found->second.buffer;
     for (size_t axis = 0; axis < access.indices.size(); ++axis) {
-      const auto& [base, step] = found->second.shifts[axis];
+      const Shift& shift = found->second.shifts[axis];
+      const Expr& base = shift.base;
       Expr& index = access.indices[axis];
       if (!base) continue;
       if (is_integer(access.buffer->shape[axis], 1) && !index.has_effect()) {
         index = constant(index.dtype(), 0);
-      } else if (!is_integer(base, 0) || step != 1) {
-        index = analyzer().expand_index(floordiv(index - substitute(base, threads_), step));
+      } else if (!is_integer(base, 0) || shift.step != 1) {
+        index = analyzer().expand_index(shift.index_at(index - substitute(base, threads_)));
       }
     }
     return Node(std::move(access), node.span());

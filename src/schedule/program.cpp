@@ -102,6 +102,13 @@ void Program::commit() {
   published_ = nullptr;
 }
 
+void Program::start_again(const Stmt& body) {
+  body_ = body;
+  commit();
+  original_ = tree_;
+  covered_.clear();
+}
+
 const Function& Program::published() {
   if (!published_) published_ = std::make_shared<const Function>(tree_->function().with_body(without_numbers(body_)));
   return *published_;

@@ -17,6 +17,8 @@ class Program {
   [[nodiscard]] const Tree& tree() const { return *tree_; }
   /// Makes `tree()` show the edits so far.
   void commit();
+  /// Commits a whole new body, whose blocks are numbered, and takes it for the function as it came.
+  void start_again(const ir::Stmt& body);
   /// The function as users see it, without the blocks' numbers.
   [[nodiscard]] const ir::Function& published();
   [[nodiscard]] ir::Stmt published(const Site& site);

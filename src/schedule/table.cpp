@@ -107,7 +107,7 @@ void run_reindex(Step& step) {
 template <bool IsReverse>
 void run_inline(Step& step) {
   const Site& block = step.block(step[0]);
-  (IsReverse ? reverse_compute_inline : compute_inline)(step.program(), block);
+  IsReverse ? reverse_compute_inline(step.program(), block, nullptr) : compute_inline(step.program(), block);
 }
 
 template <bool IsReverse>
@@ -223,6 +223,14 @@ std::vector<Primitive> make_table() {
   add("reverse_compute_at", {block, loop, unit_loops, index}, run_compute_at<true>);
   add("compute_inline", {block}, run_inline<false>);
   add("reverse_compute_inline", {block}, run_inline<true>);
+  add("inline_into_producer", {block, {"producer"}}, [](Step& step) {
+    const Site& consumer = step.block(step[0]);
+    reverse_compute_inline(step.program(), consumer, &step.block(step[1]));
+  });
+  add("cache_term", {block, {"axes"}}, [](Step& step) {
+    const Site& user = step.block(step[0]);
+    step.give(cache_term(step.program(), user, step.integers(step[1])));
+  });
   add("decompose_reduction", {block, loop}, run_decompose_reduction);
   add("rfactor", {loop, {"factor_axis"}}, run_rfactor);
   add("set_scope", {block, {"buffer_index"}, scope}, run_set_scope);
@@ -234,6 +242,10 @@ std::vector<Primitive> make_table() {
   add("transform_block_layout", {block, map}, run_transform_block_layout);
   add("reorder_block_iter_var", {block, {"new_order"}}, run_reorder_axes);
   add("pad_einsum", {block, {"padding"}}, run_pad_einsum);
+  add("infer_blocks", {{"func_name", Value()}}, [](Step& step) {
+    step.choose_function(step[0]);
+    infer_blocks(step.program());
+  });
   add("blockize", {{"target"}, unit_iters}, run_blockize);
   return table;
 }

@@ -1,11 +1,87 @@
 #include "autoschedule/gpu/rules.h"
 
+#include <algorithm>
+
+#include "autoschedule/gpu/elementwise.h"
+#include "autoschedule/gpu/fallback.h"
+#include "autoschedule/gpu/fusion.h"
+#include "autoschedule/gpu/matmul.h"
+#include "autoschedule/gpu/row_kernel.h"
+#include "autoschedule/gpu/tensor_core.h"
+#include "autoschedule/inlining.h"
+#include "autoschedule/stages.h"
+
 namespace stratir::autoschedule::gpu {
+namespace {
+
+/// In the time that an element takes to be stored and loaded again, a GPU runs about this many instructions.
+constexpr double gpu_round_trip = 96;
+/// The cost of `exp`.
+constexpr int64_t costly = 16;
+
+void inline_for_kernels(Scheduler& sch, bool into_contractions) {
+  const auto allows = [&](const Site& producer, const Sites& consumers) {
+    // A row that is held in registers is computed once and costs no traffic.
+    const auto reduces = [](const Site* consumer) { return kind_of(*consumer) == StageKind::reduction; };
+    if (consumers.size() > 1 && cost_of(producer.block()->body) > costly && std::ranges::any_of(consumers, reduces))
+      return false;
+    return std::ranges::all_of(consumers,
+                               [&](const Site* consumer) { return fits_one_kernel(sch, Sites{&producer, consumer}); });
+  };
+  inline_stages(sch, {.round_trip = gpu_round_trip, .into_contractions = into_contractions, .allows = allows});
+}
+
+Handles untouched_blocks(Scheduler& sch) {
+  Sites leaves = sch.root()->leaves();
+  std::erase_if(leaves, [](const Site* leaf) { return kind_of(*leaf) == StageKind::other || !is_untouched(*leaf); });
+  return sch.handles(leaves);
+}
+
+void schedule_contractions(Scheduler& sch) {
+  for (const Handle& block : untouched_blocks(sch)) {
+    const auto contraction = sch.exists(block) ? match_contraction(sch.block(block)) : std::nullopt;
+    if (contraction && !schedule_on_tensor_cores(sch, block, *contraction)) schedule_matmul(sch, block, *contraction);
+  }
+}
+
+bool schedule_group(Scheduler& sch, const RowGroup& group) {
+  const Handle& block = group.members[0].block;
+  if (group.members.size() > 1 || kind_of(sch.site(block)) != StageKind::elementwise)
+    return sch.attempt([&] { schedule_row_group(sch, group); });
+  return sch.attempt([&] {
+    const Nest nest = nest_of(sch, block);
+    if (!schedule_transpose(sch, nest)) schedule_elementwise(sch, nest);
+  });
+}
+
+/// A group that makes no good kernel gives up its last blocks until it does.
+void schedule_groups(Scheduler& sch, const Handles& blocks) {
+  for (const RowGroup& group : find_row_groups(sch, blocks)) {
+    if (schedule_group(sch, group)) continue;
+    Handles members;
+    for (const RowGroup::Member& member : group.members) members.push_back(member.block);
+    for (auto end = members.end() - 1; end != members.begin(); --end) {
+      const std::vector<RowGroup> head = find_row_groups(sch, {members.begin(), end});
+      if (head.size() == 1 && !schedule_group(sch, head[0]) && end != members.begin() + 1) continue;
+      if (head.size() > 1) schedule_groups(sch, {members.begin(), end});
+      schedule_groups(sch, {end, members.end()});
+      break;
+    }
+  }
+}
+
+}  // namespace
 
 void schedule_function(Scheduler& sch) {
-  for (const Handle& block : sch.blocks()) {
-    sch.attempt([&] { sch.bind(sch.handle(sch.site(block).below(*sch.root())), "blockIdx.x"); });
-  }
+  if (!has_host_work(sch.function())) return;
+  prepare_for_kernels(sch);
+  sch.attempt([&] {
+    inline_for_kernels(sch, false);
+    schedule_contractions(sch);
+    inline_for_kernels(sch, true);
+    schedule_groups(sch, untouched_blocks(sch));
+  });
+  bind_remaining_loops(sch);
 }
 
 }  // namespace stratir::autoschedule::gpu

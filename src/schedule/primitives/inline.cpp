@@ -76,11 +76,16 @@ void drop_buffer(Program& program, const Site& scope, const Buffer& buffer, Func
   });
 }
 
-/// The one buffer that a block reads and another in its scope writes.
-Buffer only_input(const Site& block) {
+/// The one buffer that a block reads and another in its scope writes. Those that are finished before the loops of
+/// `producer` begin do not count.
+Buffer only_input(const Site& block, const Site* producer) {
   Buffer found;
   for (const Region& read : block.reads()) {
-    if (read.buffer == found || writers_of(block.scope(), read.buffer).empty()) continue;
+    const Sites writers = writers_of(block.scope(), read.buffer);
+    if (read.buffer == found || writers.empty()) continue;
+    if (producer && writers.back()->order < producer->below(block.scope()).order) continue;
+    if (producer && writers[0] != producer)
+      refuse(*writers[0], cat(*writers[0], " writes '", read.buffer->name, "' too late for ", *producer));
     if (found)
       refuse(block, cat(block, " reads both '", found->name, "' and '", read.buffer->name, "' from other blocks"));
     found = read.buffer;
@@ -154,13 +159,14 @@ void compute_inline(Program& program, const Site& block) {
   });
 }
 
-void reverse_compute_inline(Program& program, const Site& block) {
+void reverse_compute_inline(Program& program, const Site& block, const Site* chosen) {
   const Site& scope = block.scope();
+  if (chosen && &chosen->scope() != &scope) refuse(*chosen, cat(*chosen, " and ", block, " are in different blocks"));
   only_store(block);
   require_pipeline(program, scope);
   require_complete(block);
   require_self_contained(block);
-  const Buffer input = only_input(block);
+  const Buffer input = only_input(block, chosen);
   const Site& producer = *writers_of(scope, input)[0];
   if (!producer.block()) refuse(producer, cat(producer, " writes '", input->name, "' outside a block"));
   if (producer.block()->init) refuse(producer, cat(producer, " is a reduction"), "use reverse_compute_at");

@@ -267,8 +267,11 @@ Place merge(Program& program, const Sites& loops) {
 }
 
 void set_loop_kind(Program& program, const Site& loop, LoopKind kind, ThreadAxis axis) {
+  // A `return` ends the one thread that runs all the rest of the function.
+  const bool is_last_and_alone =
+      is_integer(loop.loop()->extent, 1) && !loop.parent->parent && loop.end == loop.parent->end;
   if (kind != LoopKind::unrolled) {
-    require_no_jumps(loop);
+    if (!is_last_and_alone) require_no_jumps(loop);
     const bool across_threads = kind == LoopKind::thread && is_thread_axis(axis);
     for (size_t i = loop.order; i < loop.end; ++i) {
       const Site& site = program.tree().sites()[i];

@@ -34,6 +34,7 @@ Place cache_read(Program& program, const Site& block, const ir::Buffer& read, ir
 Place cache_write(Program& program, const Site& block, const ir::Buffer& written, ir::Scope scope,
                   const Sites& consumers);
 Places cache_inplace(Program& program, const Site& block, const ir::Buffer& read, ir::Scope scope);
+Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& axes);
 Place reindex(Program& program, const Site& block, const ir::Buffer& buffer, bool is_write);
 Place reindex_cache(Program& program, const Site& block, const ir::Buffer& buffer, bool is_write, ir::Scope scope,
                     const IndexMap& layout);
@@ -42,7 +43,8 @@ Place reindex_cache(Program& program, const Site& block, const ir::Buffer& buffe
 void compute_at(Program& program, const Site& block, const Site& loop, bool keep_unit_loops, int64_t index);
 void reverse_compute_at(Program& program, const Site& block, const Site& loop, bool keep_unit_loops, int64_t index);
 void compute_inline(Program& program, const Site& block);
-void reverse_compute_inline(Program& program, const Site& block);
+/// `producer` may be null if the block has no other.
+void reverse_compute_inline(Program& program, const Site& block, const Site* producer);
 
 Place decompose_reduction(Program& program, const Site& block, const Site& loop);
 Place rfactor(Program& program, const Site& loop, int64_t factor_axis);
@@ -58,6 +60,7 @@ void transform_layout(Program& program, const Site& block, const ir::Buffer& buf
 void transform_block_layout(Program& program, const Site& block, const IndexMap& layout);
 void reorder_axes(Program& program, const Site& block, const std::vector<int64_t>& order);
 void pad_einsum(Program& program, const Site& block, const std::vector<int64_t>& padding);
+void infer_blocks(Program& program);
 Place blockize(Program& program, const Site& loop, bool keep_units);
 Place blockize(Program& program, const Sites& blocks, bool keep_units);
 

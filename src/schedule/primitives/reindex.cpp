@@ -88,25 +88,95 @@ struct Detour {
     }
     return condition;
   }
-
-  void require_all_instances(const Tree& tree) const {
-    Facts facts(tree, block.scope());
-    const auto instances = Trip{tree, block.scope(), facts}.instances(block);
-    bool all = instances && !instances->condition;
-    for (size_t i = 0; all && i < instances->box.size(); ++i) {
-      const Range& domain = block.block()->axes[i].domain;
-      all = facts.same(clip(instances->box[i], domain, facts), domain);
-    }
-    if (!all)
-      refuse(block, cat(block, " may not run for all values of its axes, so the copy could overwrite other elements"));
-  }
 };
+
+void require_all_instances(const Tree& tree, const Site& block) {
+  Facts facts(tree, block.scope());
+  const auto instances = Trip{tree, block.scope(), facts}.instances(block);
+  bool all = instances && !instances->condition;
+  for (size_t i = 0; all && i < instances->box.size(); ++i) {
+    const Range& domain = block.block()->axes[i].domain;
+    all = facts.same(clip(instances->box[i], domain, facts), domain);
+  }
+  if (!all)
+    refuse(block, cat(block, " may not run for all values of its axes, so the copy could touch other elements"));
+}
+
+/// The first of the largest parts of `value` that `is_term` accepts, among those that are always evaluated.
+Expr find_term(const Expr& value, FunctionRef<bool(const Expr&)> is_term) {
+  if (is_term(value)) return value;
+  const bool is_lazy =
+      (value.as<Select>() && value.get<Select>().lazy) || (value.as<Binary>() && is_logical(value.get<Binary>().op));
+  Expr found;
+  for_each_child(value, [&](const Expr& child) {
+    if (!found && !is_lazy) found = find_term(child, is_term);
+  });
+  return found;
+}
 
 }  // namespace
 
+Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& positions) {
+  require_self_contained(block);
+  const Block& old = *block.block();
+  const auto* update = old.body.as<Store>();
+  if (!update || update->predicate || update->value.has_effect() || !old.matches.empty())
+    refuse(block, cat("the body of ", block, " is not a single store"));
+  Iterators chosen, others = iterators_of(old);
+  for (const int64_t position : positions) {
+    if (position < 0 || position >= std::ssize(old.axes) ||
+        std::count(positions.begin(), positions.end(), position) > 1)
+      refuse(block, cat("[", join(positions), "] is not a choice from its ", old.axes.size(), " axes"));
+    const BlockAxis& axis = old.axes[position];
+    if (!is_integer(axis.domain.min, 0))
+      refuse(block, cat("the axis '", axis.var->name, "' of ", block, " does not start at 0"));
+    chosen.push_back({axis.var, axis.domain});
+    std::erase_if(others, [&](const Iterator& other) { return other.var == axis.var; });
+  }
+  require_all_instances(program.tree(), block);
+  const Site& scope = block.scope();
+  const Site& top = block.below(scope);
+  const Expr term = find_term(update->value, [&](const Expr& part) {
+    const auto is_used = [&](const Iterator& axis) { return uses(part, axis.var); };
+    const auto may_change = [&](const Expr& inner) {
+      if (const auto* load = inner.as<Load>())
+        return top.loop() ? !writers_of(top, load->buffer).empty() : load->buffer->data == update->buffer->data;
+      return inner.dtype().is_handle() || (inner.as_var() && program.tree().defines_within(inner.as_var(), top));
+    };
+    return part.reads_memory() && !uses_any(part, others) && std::all_of(chosen.begin(), chosen.end(), is_used) &&
+           !any_expr(part, may_change);
+  });
+  if (!term) refuse(block, cat("no part of what ", block, " stores depends on just these axes"));
+
+  Exprs shape;
+  for (const Iterator& axis : chosen) shape.push_back(axis.range.extent);
+  std::string name;
+  for_each_access(term, [&](const Access& access) { name = name.empty() ? access.buffer->name : name; });
+  const auto is_taken = [&](const Buffer& other) { return other->name.starts_with(name + "_term"); };
+  const auto taken = std::count_if(scope.block()->buffers.begin(), scope.block()->buffers.end(), is_taken);
+  const Span& span = block.stmt.span();
+  const Buffer cached({.name = taken > 0 ? cat(name, "_term", taken) : name + "_term",
+                       .dtype = term.dtype(),
+                       .shape = shape,
+                       .span = span});
+  Stage stage{cached->name, make_iterators("ax", shape), make_iterators("v", shape), {}, {}, {}};
+  Substitution values;
+  for (size_t i = 0; i < chosen.size(); ++i) values[chosen[i].var] = stage.axes[i].var;
+  stage.body = store(cached, vars_of(stage.axes), substitute(term, values), span);
+  Block changed = old;
+  changed.body = rewrite_exprs(old.body, [&](const Expr& part) {
+    return equal(part, term) ? load(cached, vars_of(chosen), part.span()) : part;
+  });
+  program.replace(block, Stmt(program.tree().with_inferred_regions(std::move(changed)), span));
+  program.allocate(scope, cached);
+  const auto [stmt, place] = make_stage(program, std::move(stage), span);
+  program.insert(scope, top.slot, stmt);
+  return place;
+}
+
 Place reindex(Program& program, const Site& block, const Buffer& buffer, bool is_write) {
   const Detour detour(program.tree(), block, buffer, is_write);
-  if (is_write) detour.require_all_instances(program.tree());
+  if (is_write) require_all_instances(program.tree(), block);
   Exprs shape, layout;
   for (const auto& [var, domain] : detour.axes) {
     if (!is_integer(domain.min, 0)) refuse(block, cat("the axis '", var->name, "' of ", block, " does not start at 0"));

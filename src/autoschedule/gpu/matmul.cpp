@@ -1,0 +1,272 @@
+#include "autoschedule/gpu/matmul.h"
+
+#include <algorithm>
+
+#include "autoschedule/gpu/fusion.h"
+#include "autoschedule/gpu/nest.h"
+#include "autoschedule/gpu/threads.h"
+#include "autoschedule/stages.h"
+#include "ir/build.h"
+#include "support/numbers.h"
+#include "support/text.h"
+
+namespace stratir::autoschedule::gpu {
+namespace {
+
+using Role = Contraction::Role;
+
+/// With no more rows than this, a thread keeps them all and streams the other operand.
+constexpr int64_t thin_side = 8;
+/// How many blocks a large device runs side by side, where each has a multiprocessor.
+constexpr int64_t parallel_blocks = 128;
+/// A symbolic side is mostly a batch or a sequence.
+constexpr int64_t assumed_side = 256;
+
+/// One side of a block's tile: `threads` each take `pieces` vectors of `lanes`, which lie a whole row of threads apart.
+struct TileSide {
+  explicit TileSide(int64_t length)
+      : size(length),
+        threads(length >= 64 ? 16 : 8),
+        lanes(std::min<int64_t>(length / threads, 4)),
+        pieces(length / threads / lanes) {}
+  int64_t size;
+  int64_t threads;
+  int64_t lanes;
+  int64_t pieces;
+};
+
+struct MatmulTile {
+  TileSide rows;
+  TileSide columns;
+  int64_t depth;
+};
+
+class MatmulTiler {
+ public:
+  MatmulTiler(Scheduler& sch, const Handle& block, const Contraction& contraction)
+      : sch_(sch), block_(block), contraction_(contraction), bytes_(contraction.output.buffer->dtype.bytes()) {}
+
+  /// How many blocks the result makes with the smallest tiles that run well.
+  [[nodiscard]] int64_t count_blocks(int64_t rows, int64_t columns) const {
+    return ceil_div(side(Role::row), rows) * ceil_div(side(Role::column), columns) * side(Role::batch);
+  }
+
+  void run() {
+    const MatmulTile tile = choose_tile();
+    const bool has_batch = fuse_roles();
+    const int sum = has_batch ? 1 : 0;
+    const auto cache_operand = [&](int side) {
+      Arguments axes{sum, side};
+      if (has_batch) axes.insert(axes.begin(), 0);
+      return sch_.apply("cache_term", {block_, std::move(axes)})[0];
+    };
+    Handle left = cache_operand(sum + 1), right = cache_operand(sum + 2);
+    const Handle result = sch_.apply("reindex", {block_, Arguments{"write", 0}})[0];
+    fuse_producers(sch_, left, {block_, right, result});
+    fuse_producers(sch_, right, {block_, left, result});
+    fuse_epilogue(sch_, result, {block_, left, right});
+    pad(tile, has_batch, left, right, result);
+    const Fetch left_fetch = plan_fetch(left), right_fetch = plan_fetch(right);
+
+    const Handles outputs = sch_.loops(result);
+    const auto cut = [&](const Handle& loop, const TileSide& side) {
+      return sch_.split_into(loop, {Argument(), side.pieces, side.threads, side.lanes});
+    };
+    const Handles y = cut(outputs[sum], tile.rows), x = cut(outputs[sum + 1], tile.columns);
+    sch_.reorder({y[0], x[0], y[1], x[1], y[2], x[2], y[3], x[3]});
+    sch_.set_scope(block_, 0, "local");
+    sch_.compute_at(block_, x[2], true);
+    if (tile.rows.pieces > 1) sch_.bind(y[1], "vthread.y");
+    if (tile.columns.pieces > 1) sch_.bind(x[1], "vthread.x");
+    sch_.bind(y[2], "threadIdx.y");
+    sch_.bind(x[2], "threadIdx.x");
+    write_out(sch_, {y[3], x[3]});
+
+    const Handles inner = inner_loops(sch_, block_, 3);
+    const auto [stage, step] = sch_.split(inner[0], tile.depth);
+    const BlockShape shape{tile.columns.threads, tile.rows.threads};
+    fetch(left, left_fetch, stage, step, shape);
+    fetch(right, right_fetch, stage, step, shape);
+    sch_.unroll(step);
+    sch_.unroll(inner[1]);
+    sch_.unroll(inner[2]);
+    sch_.bind(sch_.fuse(has_batch ? Handles{outputs[0], y[0], x[0]} : Handles{y[0], x[0]}), "blockIdx.x");
+    sch_.decompose_reduction(block_, stage);
+  }
+
+ private:
+  [[nodiscard]] int64_t side(Role role) const {
+    return std::clamp<int64_t>(contraction_.size_of(role, role == Role::batch ? 8 : assumed_side), 1, 1 << 20);
+  }
+
+  [[nodiscard]] bool fits(int64_t rows, int64_t columns, int64_t depth) const {
+    return TileSide(rows).threads * TileSide(columns).threads <= most_threads(sch_.target()) &&
+           (rows + columns + 32 / bytes_) * depth * bytes_ <= sch_.target().max_shared_bytes &&
+           rows * columns * bytes_ <= 128 * 128 * 4;
+  }
+
+  MatmulTile choose_tile() {
+    // The device runs the blocks in waves. A step costs a block its products, and far more for each value it fetches.
+    const auto time_of = [&](int64_t rows, int64_t columns) {
+      return static_cast<double>(ceil_div(count_blocks(rows, columns), parallel_blocks)) *
+             static_cast<double>(rows * columns + 48 * (rows + columns));
+    };
+    const std::vector<int64_t> sizes = powers_of_two(8, 128);
+    int64_t rows = 0, columns = 0;
+    for (const int64_t a : sizes) {
+      for (const int64_t b : sizes) {
+        if (fits(a, b, 8) && (rows == 0 || time_of(a, b) < time_of(rows, columns)))
+          std::tie(rows, columns) = std::pair(a, b);
+      }
+    }
+    if (rows == 0) Scheduler::decline("no tile fits the device");
+    const auto choose = [&](const char* name, std::vector<int64_t> options, int64_t best,
+                            FunctionRef<bool(int64_t)> is_possible) {
+      std::erase_if(options, [&](int64_t option) { return !is_possible(option); });
+      return sch_.choose(block_, name, options, std::min(best, options.back()));
+    };
+    rows = choose("tile_rows", sizes, rows, [&](int64_t option) { return fits(option, columns, 8); });
+    columns = choose("tile_columns", sizes, columns, [&](int64_t option) { return fits(rows, option, 8); });
+    const int64_t usual = side(Role::sum) <= 8 || rows * columns > 64 * 128 ? 8 : 16;
+    return {TileSide(rows), TileSide(columns),
+            choose("tile_depth", {8, 16, 32}, usual, [&](int64_t option) { return fits(rows, columns, option); })};
+  }
+
+  /// Gives the block the axes (batch, sum, row, column), and says whether there is a batch.
+  bool fuse_roles() {
+    const Nest nest = nest_of(sch_, block_);
+    std::vector<ir::Var> params;
+    for (const Nest::Axis& axis : nest.axes) params.emplace_back(cat("i", params.size()), axis.var.dtype());
+    std::vector<int> order(nest.axes.size());
+    for (size_t i = 0; i < order.size(); ++i) order[i] = static_cast<int>(i);
+    const bool left_is_larger = side(Role::row) > side(Role::column);
+    std::ranges::stable_sort(order, {}, [&](int axis) {
+      const Contraction::Operand& summed =
+          left_is_larger && !contraction_.is_convolution() ? contraction_.left : contraction_.right;
+      return (nest.axes[axis].reduces ? summed : contraction_.output).steps[axis].dimension;
+    });
+    ir::Expr fused[4];
+    const auto append = [&](Role role, const ir::Expr& index, const ir::Expr& extent) {
+      ir::Expr& all = fused[static_cast<int>(role)];
+      all = all ? all * extent + index : index;
+    };
+    for (const int i : order) {
+      const Contraction::Axis& axis = contraction_.axes[i];
+      if (axis.group > 1) {
+        // The channels of a group share the operand that has only the group's number.
+        append(Role::batch, floordiv(params[i], axis.group), floordiv(axis.extent, axis.group));
+        append(grouped_role(i), floormod(params[i], axis.group), ir::integer(axis.group));
+      } else if (axis.size != 1) {
+        append(axis.role, params[i], axis.extent);
+      }
+    }
+    Arguments layout;
+    for (const Role role : {Role::batch, Role::sum, Role::row, Role::column}) {
+      const ir::Expr& index = fused[static_cast<int>(role)];
+      if (!index && role != Role::batch) Scheduler::decline("one side of the product is empty");
+      if (index) layout.emplace_back(index);
+    }
+    const bool has_batch = layout.size() == 4;
+    sch_.apply("transform_block_layout", {block_, Argument(params, std::move(layout))});
+    return has_batch;
+  }
+
+  [[nodiscard]] Role grouped_role(int axis) const {
+    return contraction_.left.steps[axis].is_regular ? Role::row : Role::column;
+  }
+
+  /// Fills the tiles at the edges with zeros, so that the products need no conditions.
+  void pad(const MatmulTile& tile, bool has_batch, Handle& left, Handle& right, const Handle& result) {
+    Arguments multiples{tile.depth, tile.rows.size, tile.columns.size};
+    if (has_batch) multiples.insert(multiples.begin(), 1);
+    const Handles before = sch_.producers(block_);
+    sch_.apply("pad_einsum", {block_, std::move(multiples)});
+    for (Handle* operand : {&left, &right}) {
+      const Handle next = sch_.consumers(*operand)[0];
+      if (next == block_) continue;
+      sch_.compute_inline(std::exchange(*operand, next));
+    }
+    for (const Handle& other : sch_.producers(block_)) {
+      if (other != left && other != right && std::ranges::count(before, other) == 0) sch_.compute_inline(other);
+    }
+    if (const Handle next = sch_.consumers(block_)[0]; next != result) sch_.compute_inline(next);
+  }
+
+  struct Fetch {
+    bool runs_along_sum;
+    int64_t lanes;
+  };
+
+  [[nodiscard]] Fetch plan_fetch(const Handle& copy) const {
+    const Nest nest = nest_of(sch_, copy);
+    const auto source = std::ranges::find(nest.streams, false, &Stream::is_store);
+    const int sum = static_cast<int>(nest.axes.size()) - 2;
+    if (source == nest.streams.end() || source->fast < sum) return {false, 1};
+    const int64_t words = nest.aligned_lanes(*source, {source->fast}, widest_lanes(sch_.target(), source->buffer));
+    return {source->fast == sum, power_of_two_below(std::min<int64_t>(words * source->pack, 16))};
+  }
+
+  /// All threads fetch a tile into shared memory at each `stage`, and each its own values into registers at each
+  /// `step`.
+  void fetch(const Handle& copy, const Fetch& plan, const Handle& stage, const Handle& step, BlockShape shape) {
+    sch_.set_scope(copy, 0, "shared");
+    const Handle own = sch_.cache_read(block_, Value(sch_.block(copy).writes[0].buffer->name), "local");
+    sch_.compute_at(own, step);
+    write_out(sch_, loops_below(sch_, own, step));
+    sch_.compute_at(copy, stage, true);
+    Handles loops = inner_loops(sch_, copy, 2);
+    if (plan.runs_along_sum) std::swap(loops[0], loops[1]);
+    sch_.reorder(loops);
+    const int64_t length = *ir::as_integer(sch_.extent(loops[1])),
+                  count = length * *ir::as_integer(sch_.extent(loops[0]));
+    share_among_threads(sch_, loops, shape,
+                        std::clamp<int64_t>(std::min(count / (shape.x * shape.y), length), 1, plan.lanes));
+    // The tile is stored across the direction in which it is read. A vector of padding spreads that over the banks.
+    if (plan.runs_along_sum)
+      sch_.apply("storage_align", {copy, 0, -2, std::max(32 / bytes_, 8), std::max(16 / bytes_, 4)});
+  }
+
+  Scheduler& sch_;
+  Handle block_;
+  const Contraction& contraction_;
+  int bytes_;
+};
+
+/// Cuts a long sum into parts that count as a batch, where the result alone would leave most of the device idle.
+bool split_long_sum(Scheduler& sch, const Handle& block, const Contraction& contraction) {
+  const std::vector<int> sums = contraction.axes_of(Role::sum);
+  const int64_t length = sums.size() == 1 ? contraction.axes[sums[0]].size.value_or(0) : 0;
+  const int64_t most = dividing_lanes(ir::integer(length), std::min<int64_t>(power_of_two_below(length / 256), 64));
+  const int64_t idle = parallel_blocks / MatmulTiler(sch, block, contraction).count_blocks(64, 64);
+  if (idle < 2 || most < 2) return false;
+  const int64_t parts = sch.choose(block, "parts", powers_of_two(1, most),
+                                   idle >= 4 && length >= 2048 ? std::min(most, power_of_two_below(idle)) : 1);
+  return parts > 1 && sch.attempt([&] {
+    const Handle partial = sch.rfactor(sch.split(loops_of_axes(sch, block)[sums[0]], length / parts).first, 0);
+    const Handles loops = loops_of_axes(sch, partial);
+    sch.reorder(loops);
+    const std::optional<Contraction> batched = match_contraction(sch.block(partial));
+    if (!batched) Scheduler::decline("the parts are no contraction");
+    MatmulTiler(sch, partial, *batched).run();
+  });
+}
+
+}  // namespace
+
+bool schedule_matmul(Scheduler& sch, const Handle& block, const Contraction& contraction) {
+  int64_t rows = contraction.size_of(Role::row, assumed_side),
+          columns = contraction.size_of(Role::column, assumed_side);
+  for (size_t i = 0; i < contraction.axes.size(); ++i)
+    (contraction.left.steps[i].is_regular ? rows : columns) *= contraction.axes[i].group;
+  if (std::min(rows, columns) <= thin_side || contraction.size_of(Role::sum, assumed_side) < 4) return false;
+  // A symbolic batch may be known to be small, as in decoding.
+  const bool may_be_thin =
+      std::min(contraction.size_of(Role::row, 1), contraction.size_of(Role::column, 1)) <= thin_side;
+  if (may_be_thin && sch.knobs().choose("low_batch", {0, 1}, 0) == 1) return false;
+  return split_long_sum(sch, block, contraction) || sch.attempt([&] {
+    sch.reorder(loops_of_axes(sch, block));
+    MatmulTiler(sch, block, contraction).run();
+  });
+}
+
+}  // namespace stratir::autoschedule::gpu
