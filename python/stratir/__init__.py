@@ -12,6 +12,7 @@ from stratir._paths import get_include, get_library_dir
 from stratir._schedule import Schedule
 from stratir._sim import check
 from stratir._trace import Trace
+from stratir._tune import tune
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ __all__ = [
     "load",
     "lower",
     "tensor",
+    "tune",
 ]
 
 

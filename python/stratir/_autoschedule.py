@@ -1,10 +1,11 @@
 """Schedules that Stratir writes itself."""
 
+import os
 from collections.abc import Mapping
 
 from stratir import _core
 from stratir._build import TargetLike
-from stratir._core import IRModule, PrimFunc
+from stratir._core import IRModule, PrimFunc, Target
 from stratir._schedule import Schedule, as_module
 
 Knob = tuple[str, list[int], int]
@@ -21,10 +22,23 @@ def schedule_with(
     return sch, knobs
 
 
-def autoschedule(program: PrimFunc | IRModule | Schedule, target: TargetLike | None = None) -> Schedule:
+def autoschedule(
+    program: PrimFunc | IRModule | Schedule,
+    target: TargetLike | None = None,
+    *,
+    records: str | os.PathLike[str] | None = None,
+) -> Schedule:
     """Schedule every function of `program` for `target`, from its structure alone and without running it.
 
     `stratir.build` takes the result. Its `trace` replays on `program`, and more primitives can be applied to it.
     Without a target it takes the one that the function names, or else the CPU.
+
+    `records` is a file that `stratir.tune` wrote. If it has a best schedule for this program, that is the result.
     """
-    return schedule_with(program, target, {})[0]
+    if records is None:
+        return schedule_with(program, target, {})[0]
+    from stratir._tune import records as store
+
+    module = as_module(program)
+    chosen = _core._default_target(module) if target is None else Target(target)
+    return store.schedule_of(store.best_for_this_machine(store.read(records, module, chosen), chosen), module, chosen)

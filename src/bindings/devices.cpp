@@ -5,6 +5,7 @@
 
 #include "bindings/convert.h"
 #include "driver/devices.h"
+#include "runtime/cpu/processor.h"
 #include "runtime/system/library.h"
 #include "support/error.h"
 
@@ -130,6 +131,7 @@ void bind_devices(nb::module_& module) {
       });
   module.def("find_device", [](nb::handle kind, int index) { return to_python(find_device(to_text(kind), index)); });
   module.def("list_devices", list_devices);
+  module.def("_thread_count", runtime::thread_count);
 }
 
 }  // namespace stratir::bindings
