@@ -64,8 +64,8 @@ def chains(X: T.Buffer(({threads}, 12, {lanes}), "float32"), a: T.float32, b: T.
     return 2 * threads * 12 * lanes * steps / seconds
 
 
-def bandwidths():
-    """For each of WORKING_SETS, the bytes a second of reading it, and of copying one half to the other."""
+def bandwidths(sizes=WORKING_SETS):
+    """For each size, the bytes a second of reading that much, and of copying one half to the other."""
     head = """
 @T.prim_func
 def stream(x: T.handle, y: T.handle):
@@ -86,11 +86,13 @@ def stream(x: T.handle, y: T.handle):
             for k in T.unroll(8):
                 Y[i, k, j] = X[i, k, j] + 1.0
 """
-    memory = harness.aligned(np.ones((WORKING_SETS[-1] >> 15, 8, 1024), "float32"))
-    counts = [size >> 15 for size in WORKING_SETS]
+    memory = harness.aligned(np.ones((max(sizes) >> 15, 8, 1024), "float32"))
+    counts = [size >> 15 for size in sizes]
     reads = _best_seconds(head + read, *[(memory[:n], np.zeros(n, "float32")) for n in counts], duration=0.04)
-    copies = _best_seconds(head + copy, *[(memory[: n // 2], memory[n // 2 : n]) for n in counts], duration=0.04)
-    return [[size / a, size / b] for size, a, b in zip(WORKING_SETS, reads, copies, strict=True)]
+    copies = _best_seconds(
+        head + copy, *[(memory[: n // 2], memory[n // 2 : n // 2 * 2]) for n in counts], duration=0.04
+    )
+    return [[size / a, size / b] for size, a, b in zip(sizes, reads, copies, strict=True)]
 
 
 def least_seconds(flops, bytes_read, bytes_written, peak, rates):

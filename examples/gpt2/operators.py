@@ -1,0 +1,154 @@
+"""GPT-2's operators as tensor expressions. None has a schedule: `stratir.autoschedule` writes them.
+
+`rows` is the number of new tokens: a variable for the prompt, and 1 for decoding. `total` counts the cached ones too.
+"""
+
+import math
+
+import numpy as np
+
+from stratir import te
+from stratir.script import T
+
+PANEL = 64
+
+
+def panel_width(columns):
+    return math.gcd(columns, PANEL)
+
+
+def in_panels(matrix):
+    """Lay [depth, columns] out as [panels, depth, panel], so that a matmul reads its weights in the order they lie."""
+    depth, columns = matrix.shape
+    return np.ascontiguousarray(matrix.reshape(depth, -1, panel_width(columns)).transpose(1, 0, 2))
+
+
+def _weights(depth, columns, name="weight"):
+    return te.placeholder((columns // panel_width(columns), depth, panel_width(columns)), name=name)
+
+
+def _product(x, weight, name="product"):
+    panels, depth, panel = weight.shape
+    k = te.reduce_axis((0, depth), name="k")
+    shape = (x.shape[0], panels * panel)
+    return te.compute(shape, lambda i, j: te.sum(x[i, k] * weight[j // panel, k, j % panel], axis=k), name=name)
+
+
+def _gelu(x):
+    # 0.5 * (1 + tanh(u)) is sigmoid(2 * u), which costs less.
+    return x * te.sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+
+
+def embed(config, rows, piece_sizes):
+    """The table of tokens comes in pieces, laid out for `project`."""
+    tokens, total = te.placeholder((rows,), "int32", name="tokens"), te.var("total")
+    pieces = [_weights(config.width, size, f"piece_{index}") for index, size in enumerate(piece_sizes)]
+    places = te.placeholder((config.positions, config.width), name="places")
+
+    def look_up(token, j, index=0):
+        piece, panel = pieces[index], pieces[index].shape[2]
+        found = piece[token // panel, j, token % panel]
+        if index == len(pieces) - 1:
+            return found
+        return te.if_then_else(token < piece_sizes[index], found, look_up(token - piece_sizes[index], j, index + 1))
+
+    x = te.compute((rows, config.width), lambda i, j: look_up(tokens[i], j) + places[total - rows + i, j], name="x")
+    return te.create_prim_func([tokens, total, places, *pieces, x])
+
+
+def normalize(config, rows, only_last=False):
+    width = config.width
+    x = te.placeholder((rows, width), name="x")
+    gain, bias = te.placeholder((width,), name="gain"), te.placeholder((width,), name="bias")
+    count, first = (1, rows - 1) if only_last else (rows, 0)
+    j, k = te.reduce_axis((0, width), name="j"), te.reduce_axis((0, width), name="k")
+    total = te.compute((count,), lambda i: te.sum(x[first + i, j], axis=j), name="total")
+
+    def centred(i, column):
+        return x[first + i, column] - total[i] * (1 / width)
+
+    squares = te.compute((count,), lambda i: te.sum(centred(i, k) * centred(i, k), axis=k), name="squares")
+    scale = te.compute((count,), lambda i: te.rsqrt(squares[i] * (1 / width) + config.epsilon), name="scale")
+    y = te.compute((count, width), lambda i, j: centred(i, j) * scale[i] * gain[j] + bias[j], name="y")
+    return te.create_prim_func([x, gain, bias, y])
+
+
+def linear(rows, depth, columns, gelu=False, residual=False):
+    x, weight = te.placeholder((rows, depth), name="x"), _weights(depth, columns)
+    bias = te.placeholder((columns,), name="bias")
+    skipped = [te.placeholder((rows, columns), name="skipped")] if residual else []
+    product = _product(x, weight)
+
+    def finish(i, j):
+        value = _gelu(product[i, j] + bias[j]) if gelu else product[i, j] + bias[j]
+        return value + skipped[0][i, j] if residual else value
+
+    return te.create_prim_func([x, weight, bias, *skipped, te.compute((rows, columns), finish, name="y")])
+
+
+def project(config, size):
+    """The logits of one piece of the vocabulary."""
+    x, piece = te.placeholder((1, config.width), name="x"), _weights(config.width, size)
+    return te.create_prim_func([x, piece, _product(x, piece, "logits")])
+
+
+def remember(config, rows):
+    """Adds the new keys and values to the cache. A tensor expression defines a whole tensor, so this is a script."""
+    heads, width, size = config.heads, config.width, config.width // config.heads
+    cache_shape = (heads, config.positions, size)
+
+    @T.prim_func
+    def remember(
+        mixed: T.Buffer((rows, 3 * width), "float32"),
+        total: T.int32,
+        keys: T.Buffer(cache_shape, "float32"),
+        values: T.Buffer(cache_shape, "float32"),
+    ):
+        T.func_attr({"tirx.noalias": True})
+        for axes in T.grid(heads, rows, size):
+            with T.sblock("remember"):
+                h, i, d = T.axis.remap("SSS", axes)
+                keys[h, total - rows + i, d] = mixed[i, width + h * size + d]
+                values[h, total - rows + i, d] = mixed[i, 2 * width + h * size + d]
+
+    return remember
+
+
+def attend(config, rows):
+    heads, size = config.heads, config.width // config.heads
+    mixed, total = te.placeholder((rows, 3 * config.width), name="mixed"), te.var("total")
+    keys = te.placeholder((heads, config.positions, size), name="keys")
+    values = te.placeholder((heads, config.positions, size), name="values")
+    d = te.reduce_axis((0, size), name="d")
+    square = (heads, rows, total)
+    dots = te.compute(square, lambda h, i, j: te.sum(mixed[i, h * size + d] * keys[h, j, d], axis=d), name="dots")
+
+    def score(h, i, j):
+        scaled = dots[h, i, j] * size**-0.5
+        return scaled if rows == 1 else te.if_then_else(j <= total - rows + i, scaled, te.min_value("float32"))
+
+    scores = te.compute(square, score, name="scores")
+    a, b, c = (te.reduce_axis((0, total), name="j") for _ in range(3))
+    peak = te.compute((heads, rows), lambda h, i: te.max(scores[h, i, a], axis=a), name="peak")
+    powers = te.compute(square, lambda h, i, j: te.exp(scores[h, i, j] - peak[h, i]), name="powers")
+    mass = te.compute((heads, rows), lambda h, i: te.sum(powers[h, i, b], axis=b), name="mass")
+    sums = te.compute(
+        (heads, rows, size), lambda h, i, e: te.sum(powers[h, i, c] * values[h, c, e], axis=c), name="sums"
+    )
+    y = te.compute((rows, config.width), lambda i, j: sums[j // size, i, j % size] / mass[j // size, i], name="y")
+    return te.create_prim_func([mixed, total, keys, values, y])
+
+
+def all_operators(config, rows, piece_sizes):
+    width, inner = config.width, config.inner_width
+    return {
+        "embed": embed(config, rows, piece_sizes),
+        "normalize": normalize(config, rows),
+        "mix": linear(rows, width, 3 * width),
+        "remember": remember(config, rows),
+        "attend": attend(config, rows),
+        "merge": linear(rows, width, width, residual=True),
+        "expand": linear(rows, width, inner, gelu=True),
+        "contract": linear(rows, inner, width, residual=True),
+        "normalize_last": normalize(config, rows, only_last=True),
+    }
