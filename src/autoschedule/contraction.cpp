@@ -88,6 +88,15 @@ ir::Expr widest_load(const ir::Expr& value, const ir::Block& block) {
   return widest;
 }
 
+int64_t panel_along(const ir::Load& load, const ir::Var& axis) {
+  const auto* last = load.indices.back().as<ir::Binary>();
+  if (!last || last->op != ir::BinaryOp::floor_mod || !last->a.same_as(axis) || !load.buffer->strides.empty()) return 0;
+  const bool is_whole = std::all_of(load.indices.begin(), load.indices.end() - 1, [&](const ir::Expr& index) {
+    return !ir::uses(index, axis) || ir::equal(index, ir::floordiv(axis, last->b));
+  });
+  return is_whole ? std::max<int64_t>(ir::as_integer(last->b).value_or(0), 0) : 0;
+}
+
 Contraction::Step step_along(const ir::Load& load, const ir::Var& axis, arith::Analyzer& analyzer) {
   Contraction::Step step{.elements = 0};
   const ir::Exprs strides = ir::strides_of(load.buffer);
@@ -105,6 +114,7 @@ Contraction::Step step_along(const ir::Load& load, const ir::Var& axis, arith::A
         __builtin_add_overflow(*step.elements, distance, &*step.elements))
       step.elements.reset();
   }
+  if (!step.is_regular) step.panel = panel_along(load, axis);
   return step;
 }
 

@@ -30,6 +30,8 @@ struct Contraction {
     int dimension = -1;                 ///< The last index of the access that has the axis.
     std::optional<int64_t> elements{};  ///< In memory. None if it is symbolic or irregular, as under `//`.
     bool is_regular = true;             ///< False under `//`, `%` or a load.
+    /// The `n` of an operand that is stored in panels, as `W[j // n, k, j % n]` is along `j`. Otherwise 0.
+    int64_t panel = 0;
   };
 
   struct Operand {

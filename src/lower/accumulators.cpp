@@ -17,6 +17,7 @@ namespace {
 using namespace ir;
 
 constexpr int64_t vector_registers = 32;
+constexpr int64_t max_tile_cells = 2048;
 
 /// Loops and branches that each hold nothing but the next, around one store.
 struct Nest {
@@ -47,10 +48,41 @@ bool uses_any(const Expr& expr, const std::vector<const For*>& loops) {
   return std::any_of(loops.begin(), loops.end(), [&](const For* loop) { return uses(expr, loop->var); });
 }
 
+/// The cells of the nest's tile if all its loops are written out, or else 0.
+int64_t cells_of_tile(const Nest& nest) {
+  int64_t cells = nest.update && !nest.tile.empty() && !nest.steps.empty() ? 1 : 0;
+  for (const For* loop : nest.tile) {
+    const int64_t extent = as_integer(loop->extent).value_or(0);
+    const bool is_written_out = loop->loop_kind == LoopKind::unrolled || loop->loop_kind == LoopKind::vectorized;
+    if (!is_written_out || !is_integer(loop->min, 0) || extent <= 0 || extent > max_tile_cells) return 0;
+    cells = std::min(cells * extent, max_tile_cells + 1);
+  }
+  return cells <= max_tile_cells ? cells : 0;
+}
+
+bool is_serial_loop(const Stmt& stmt) { return stmt.as<For>() && stmt.get<For>().loop_kind == LoopKind::serial; }
+
+/// A condition that ends one loop of a tile at a place that is known only when the program runs.
+struct TileEdge {
+  Expr condition;
+  const For* loop;
+  Expr last;  ///< The last value of the loop for which it holds.
+};
+
+/// Whether computing `value` for a cell beyond the edge can do no harm, once its loads are made safe.
+bool can_overshoot(const Expr& value) {
+  return !any_expr(value, [](const Expr& part) {
+    const auto* pair = part.as<Binary>();
+    const bool divides = pair && pair->op >= BinaryOp::div && pair->op <= BinaryOp::floor_mod;
+    return (divides && !part.dtype().is_float() && !as_integer(pair->b)) || part.dtype().is_vector() ||
+           (part.as<Call>() && !is_lanewise(part.get<Call>().intrinsic));
+  });
+}
+
 class Localizer final : public arith::ScopedRewriter {
  public:
-  Localizer(const Function& function, const Target& target, arith::Analyzer& analyzer)
-      : ScopedRewriter(analyzer), max_bytes_(vector_registers * target.vector_bytes) {
+  Localizer(const Function& function, const Target& target, arith::Analyzer& analyzer, bool pads)
+      : ScopedRewriter(analyzer), max_bytes_(vector_registers * target.vector_bytes), pads_(pads) {
     for (const Param& param : function.params) {
       if (!function.noalias()) may_overlap_.insert(param.var);
     }
@@ -61,25 +93,36 @@ class Localizer final : public arith::ScopedRewriter {
 
   Stmt visit(const Stmt& stmt) override {
     if (const auto* let = stmt.as<Let>(); let && let->var.dtype().is_handle()) pointers_.insert(let->var);
-    if (!stmt.as<For>() || stmt.get<For>().loop_kind != LoopKind::serial) return ScopedRewriter::visit(stmt);
+    if (!is_serial_loop(stmt)) return ScopedRewriter::visit(stmt);
     const Nest nest(stmt);
-    if (!nest.update || !is_register_tile(nest) || !has_own_cells(nest) || !is_alone(nest)) return descend(stmt);
+    const int64_t cells = cells_of_tile(nest);
+    if (cells == 0 || cells * nest.update->buffer->dtype.bytes() > max_bytes_) return descend(stmt);
+    const std::vector<TileEdge> edges = pads_ ? find_edges(nest) : std::vector<TileEdge>();
+    // A buffer that is no larger than the tile is already one.
+    const bool gains = pads_ ? !edges.empty()
+                             : nest.tile.back()->loop_kind == LoopKind::vectorized &&
+                                   as_integer(flat_size(nest.update->buffer)).value_or(INT64_MAX) > cells;
+    if (!gains || !has_own_cells(nest) || !is_alone(nest)) return descend(stmt);
     const Expr touched = condition_of_cells(nest);
-    return touched ? localize(stmt, nest, touched) : descend(stmt);
+    return touched ? localize(stmt, nest, touched, edges) : descend(stmt);
   }
 
-  [[nodiscard]] bool is_register_tile(const Nest& nest) const {
-    if (nest.tile.empty() || nest.tile.back()->loop_kind != LoopKind::vectorized) return false;
-    int64_t bytes = nest.update->buffer->dtype.bytes();
-    for (const For* loop : nest.tile) {
-      const int64_t extent = as_integer(loop->extent).value_or(0);
-      const bool is_written_out = loop->loop_kind == LoopKind::unrolled || loop->loop_kind == LoopKind::vectorized;
-      if (!is_written_out || !is_integer(loop->min, 0) || extent <= 0 || extent > max_bytes_ / bytes) return false;
-      bytes *= extent;
+  std::vector<TileEdge> find_edges(const Nest& nest) {
+    std::vector<TileEdge> edges;
+    if (!can_overshoot(nest.update->value)) return edges;
+    const arith::Analyzer::Scope scope(analyzer());
+    for (const For* loop : nest.loops) analyzer().bind(loop->var, {loop->min, loop->extent});
+    for (const Expr& condition : nest.conditions) {
+      const auto is_in_it = [&](const For* loop) { return uses(condition, loop->var); };
+      if (std::count_if(nest.loops.begin(), nest.loops.end(), is_in_it) != 1 || !uses_any(condition, nest.tile))
+        continue;
+      const For* loop = *std::find_if(nest.tile.begin(), nest.tile.end(), is_in_it);
+      const auto sum = arith::as_inequality(condition, analyzer());
+      if (!sum || arith::slope_of(*sum, loop->var) <= 0) continue;
+      const Expr trips = arith::trips_below_zero(*sum, *loop);
+      if (!as_integer(trips)) edges.push_back({condition, loop, trips - 1});
     }
-    // A buffer that is no larger than the tile is already one.
-    const Buffer& buffer = nest.update->buffer;
-    return as_integer(flat_size(buffer)).value_or(INT64_MAX) > bytes / buffer->dtype.bytes();
+    return edges;
   }
 
   /// Whether each point of the tile has an element of its own.
@@ -134,7 +177,39 @@ class Localizer final : public arith::ScopedRewriter {
     return all_of(parts);
   }
 
-  static Stmt localize(const Stmt& stmt, const Nest& nest, const Expr& touched) {
+  /// The nest without its edges. A row beyond one repeats the last row's loads, and a lane loads zero.
+  static Stmt without_edges(const Nest& nest, const std::vector<TileEdge>& edges, const Buffer& tile,
+                            const Exprs& position, const Span& span) {
+    const Var own("own", nest.update->value.dtype());
+    Expr value = rewrite_exprs(nest.update->value, [&](const Expr& expr) {
+      return expr.as<Load>() && expr.get<Load>().buffer == nest.update->buffer ? own : expr;
+    });
+    Exprs kept = nest.conditions, outside;
+    for (const TileEdge& edge : edges) {
+      const Var& var = edge.loop->var;
+      std::erase_if(kept, [&](const Expr& part) { return part.same_as(edge.condition); });
+      outside.push_back(substitute(edge.condition, {{var, edge.loop->min}}));
+      if (edge.loop->loop_kind == LoopKind::unrolled) {
+        value = substitute(value, {{var, min(var, edge.last)}});
+        continue;
+      }
+      value = rewrite_exprs(value, [&](const Expr& expr) {
+        const auto* read = expr.as<Load>();
+        if (!read || !uses(expr, var)) return expr;
+        return Expr(Load{read->buffer, read->indices, logical_and(edge.condition, read->predicate)}, expr.span());
+      });
+    }
+    Stmt body =
+        guard(all_of(kept), store(tile, position, substitute(value, {{own, load(tile, position)}}), span), span);
+    for (auto at = nest.loops.rbegin(); at != nest.loops.rend(); ++at) {
+      For header = **at;
+      header.body = body;
+      body = Stmt(std::move(header), span);
+    }
+    return guard(all_of(outside), body, span);
+  }
+
+  static Stmt localize(const Stmt& stmt, const Nest& nest, const Expr& touched, const std::vector<TileEdge>& edges) {
     const Store& update = *nest.update;
     const Span& span = stmt.span();
     Exprs shape, position;
@@ -143,33 +218,42 @@ class Localizer final : public arith::ScopedRewriter {
       position.push_back(loop->var);
     }
     const Buffer tile = scalar_buffer(cat(update.buffer->name, "_tile"), update.buffer->dtype, span).with_shape(shape);
-    const auto for_each_cell = [&](const Stmt& copy) {
-      Stmt body = guard(touched, copy, span);
+    const auto for_each_cell = [&](const Expr& condition, const Stmt& copy) {
+      Stmt body = guard(condition, copy, span);
       for (auto at = nest.tile.rbegin(); at != nest.tile.rend(); ++at)
         body = loop((*at)->var, (*at)->extent, body, (*at)->loop_kind, span);
       return renew_definitions(body);
     };
-    const Stmt updates = rewrite_accesses(stmt, [&](Buffer& buffer, Exprs& indices) {
-      if (buffer != update.buffer) return;
-      buffer = tile;
-      indices = position;
-    });
+    const auto in_tile = [&](Buffer& buffer, Exprs& indices) {
+      if (buffer == update.buffer) std::tie(buffer, indices) = std::tie(tile, position);
+    };
     return sequence({Stmt(Allocate{tile}, span),
-                     for_each_cell(store(tile, position, load(update.buffer, update.indices, span), span)), updates,
-                     for_each_cell(store(update.buffer, update.indices, load(tile, position, span), span))});
+                     edges.empty() ? Stmt() : for_each_cell({}, store(tile, position, constant(tile->dtype, 0), span)),
+                     for_each_cell(touched, store(tile, position, load(update.buffer, update.indices, span), span)),
+                     edges.empty() ? rewrite_accesses(stmt, in_tile) : without_edges(nest, edges, tile, position, span),
+                     for_each_cell(touched, store(update.buffer, update.indices, load(tile, position, span), span))});
   }
 
   int64_t max_bytes_;
+  bool pads_;
   std::unordered_set<Var> may_overlap_;  ///< Parameters, which may overlap each other.
   std::unordered_set<Var> pointers_;     ///< Computed ones, which may overlap anything.
 };
 
 }  // namespace
 
+bool updates_a_tile(const Stmt& stmt) { return is_serial_loop(stmt) && cells_of_tile(Nest(stmt)) > 0; }
+
 Function localize_accumulators(const Function& function, const Target& target) {
   if (!any_stmt(function.body, &is_vector_loop)) return function;
   arith::Analyzer analyzer(function);
-  return Localizer(function, target, analyzer).rewrite(function);
+  return Localizer(function, target, analyzer, false).rewrite(function);
+}
+
+Function pad_edge_tiles(const Function& function, const Target& target) {
+  if (!any_stmt(function.body, [](const Stmt& stmt) { return stmt.as<If>() != nullptr; })) return function;
+  arith::Analyzer analyzer(function);
+  return Localizer(function, target, analyzer, true).rewrite(function);
 }
 
 }  // namespace stratir::lower

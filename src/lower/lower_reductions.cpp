@@ -21,9 +21,15 @@ bool is_reduction(const Stmt& stmt) {
                               [](const BlockAxis& axis) { return axis.axis_kind == AxisKind::reduce; });
 }
 
-/// Whether each point of the spatial axes has elements of its own in all that the block writes.
-bool has_own_outputs(const Stmt& stmt) {
+/// Whether each point of the spatial axes has elements of its own in all that the block writes. An axis that is bound
+/// to one loop outside `anchor` does not count, since each of its trips starts the reduction anew.
+bool has_own_outputs(const Stmt& stmt, const ReductionNest& nest, size_t anchor) {
   const auto& block = stmt.get<Block>();
+  const auto stands_still = [&](const BlockAxis& axis) {
+    for (size_t level = 0; level < anchor; ++level)
+      if (nest.loop_at(level) && axis.value.same_as(nest.loop_at(level)->var)) return true;
+    return false;
+  };
   std::unordered_map<Var, const Exprs*> places;
   bool is_own = block.buffers.empty() && block.matches.empty();
   for_each_access(stmt, [&](const Access& access) {
@@ -35,7 +41,7 @@ bool has_own_outputs(const Stmt& stmt) {
     is_own = is_own && access.kind != Access::Kind::address && equal(*place->second, access.indices);
     for (const BlockAxis& axis : block.axes) {
       const auto is_axis = [&](const Expr& index) { return index.same_as(axis.var); };
-      if (axis.axis_kind == AxisKind::reduce || is_integer(axis.domain.extent, 1)) continue;
+      if (axis.axis_kind == AxisKind::reduce || is_integer(axis.domain.extent, 1) || stands_still(axis)) continue;
       is_own = is_own && std::any_of(access.indices.begin(), access.indices.end(), is_axis);
     }
   });
@@ -77,7 +83,8 @@ bool skips_its_start(const ReductionNest& nest, const std::vector<Surroundings::
 Stmt hoist_init(const ReductionNest& nest, std::vector<Surroundings::Level>& levels) {
   const Stmt& stmt = levels.back().stmt;
   const size_t depth = levels.size() - 1, anchor = nest.find_anchor(0);
-  if (anchor == depth || !has_own_outputs(stmt) || !starts_with_its_loops(nest, depth, anchor)) return stmt;
+  if (anchor == depth || !has_own_outputs(stmt, nest, anchor) || !starts_with_its_loops(nest, depth, anchor))
+    return stmt;
   Exprs conditions = nest.conditions_from(anchor);
   for (size_t level = anchor; level < depth; ++level) {
     if (nest.reduces(level)) conditions.push_back(gt(nest.seen_from(anchor, nest.loop_at(level)->extent), 0));

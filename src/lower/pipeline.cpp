@@ -101,6 +101,7 @@ constexpr Pass to_kernels[] = {
     {"size_vector_loops", for_target<size_vector_loops>, optional},
     {"localize_accumulators", for_target<localize_accumulators>, optional | cpu_only},
     {"split_ragged_edges", plain<split_ragged_edges>, optional | cpu_only},
+    {"pad_edge_tiles", for_target<pad_edge_tiles>, optional | cpu_only},
     {"unroll_loops", for_target<unroll_loops>, optional},
     {"hoist_conditions", plain<hoist_conditions>, optional | cpu_only},
     {"overlap_vector_tails", for_target<overlap_vector_tails>, optional | cpu_only},

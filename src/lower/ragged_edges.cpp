@@ -9,6 +9,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/jumps.h"
+#include "lower/accumulators.h"
 #include "lower/unroll.h"
 #include "support/numbers.h"
 
@@ -184,10 +185,17 @@ class EdgeSplitter final : public arith::ScopedRewriter {
   /// An edge of unknown size in a loop that is no vector is a small part of the work, so its code is kept small.
   Stmt rolled(const Edge& edge, const Stmt& body) {
     if (edge.crosses_lanes) return body;
+    std::unordered_set<Var> in_registers;
+    for_each_stmt(body, [&](const Stmt& stmt) {
+      if (!updates_a_tile(stmt)) return;
+      for_each_stmt(stmt, [&](const Stmt& part) {
+        if (part.as<For>()) in_registers.insert(part.get<For>().var);
+      });
+    });
     return rewrite_stmts(body, [&](const Stmt& stmt) {
       if (!stmt.as<For>()) return stmt;
       For loop = stmt.get<For>();
-      if (loop.loop_kind == LoopKind::unrolled) loop.loop_kind = LoopKind::serial;
+      if (loop.loop_kind == LoopKind::unrolled && !in_registers.contains(loop.var)) loop.loop_kind = LoopKind::serial;
       finished_.insert(loop.var);
       return Stmt(std::move(loop), stmt.span());
     });

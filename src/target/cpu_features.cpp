@@ -1,5 +1,12 @@
 #include "target/cpu_features.h"
 
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "target/target.h"
+
 namespace stratir {
 namespace {
 
@@ -17,6 +24,19 @@ int host_vector_bytes() {
   return 16;
 }
 
+/// Each question is slow in a virtual machine, so they are asked once.
+CpuFacts host_caches() {
+  static const CpuFacts facts = [] {
+    CpuFacts found;
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+    if (const long bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE); bytes > 0) found.l1_bytes = static_cast<double>(bytes);
+    if (const long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) found.l2_bytes = static_cast<double>(bytes);
+#endif
+    return found;
+  }();
+  return facts;
+}
+
 }  // namespace
 
 int vector_bytes_of(std::string_view cpu) {
@@ -28,6 +48,21 @@ int vector_bytes_of(std::string_view cpu) {
     if (cpu.starts_with(family)) return 32;
   }
   return 16;
+}
+
+CpuFacts cpu_facts_of(const Target& target) {
+  CpuFacts facts = target.arch.empty() ? host_caches() : CpuFacts();
+#if defined(__aarch64__)
+  facts.vector_registers = 32;
+#else
+  facts.vector_registers = target.vector_bytes == 64 ? 32 : 16;
+  facts.has_multiply_add = target.vector_bytes > 16;
+#endif
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) facts.cores = CPU_COUNT(&allowed);
+  if (const Value* cores = target.options.find("num-cores"); cores && cores->kind() == Value::Kind::integer)
+    facts.cores = static_cast<int>(std::clamp<int64_t>(cores->integer(), 1, 1024));
+  return facts;
 }
 
 }  // namespace stratir

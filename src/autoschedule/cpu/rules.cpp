@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoschedule/cpu/contractions.h"
 #include "autoschedule/cpu/row_tiles.h"
 #include "autoschedule/cpu/sharing.h"
 #include "autoschedule/inlining.h"
@@ -38,7 +39,14 @@ bool is_left_to_do(const Scheduler& sch, const Handle& block) {
 void schedule_stages(Scheduler& sch) {
   Handles stages, halos, others;
   for (const Handle& block : sch.blocks()) {
-    (!is_left_to_do(sch, block) ? others : is_read_with_margins(sch.site(block)) ? halos : stages).push_back(block);
+    if (!is_left_to_do(sch, block)) others.push_back(block);
+  }
+  for (const Handle& block : sch.blocks()) {
+    const auto contraction = is_left_to_do(sch, block) ? match_contraction(sch.block(block)) : std::nullopt;
+    if (contraction) schedule_contraction(sch, block, *contraction);
+  }
+  for (const Handle& block : sch.blocks()) {
+    if (is_left_to_do(sch, block)) (is_read_with_margins(sch.site(block)) ? halos : stages).push_back(block);
   }
   const auto by_itself = [&](const Handle& block) {
     if (!sch.attempt([&] { schedule_alone(sch, block, halos); })) others.push_back(block);

@@ -180,7 +180,8 @@ PrintedKernel print_cpu(const Function& kernel, const std::string& entry, const 
 }
 
 Function optimize(const Function& kernel, const Target& target) {
-  return mark_short_loops(hold_accumulators(vectorize_plain_loops(kernel, target)), target);
+  return mark_short_loops(hold_accumulators(transpose_in_registers(vectorize_plain_loops(kernel, target), target)),
+                          target);
 }
 
 std::vector<std::string> machine_options(const Target& target) {

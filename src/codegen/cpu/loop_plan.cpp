@@ -40,7 +40,9 @@ class LoopSurvey {
 
     plan_.is_heavy = plan_.is_heavy || nodes_ > heavy_nodes;
     plan_.register_lanes = target.vector_bytes / widest_;
-    const int wanted = plan_.register_lanes * (is_chain && !plan_.is_heavy ? registers_for_a_chain : 1);
+    const auto chains = static_cast<int>(std::bit_ceil(plan_.reductions.size()));
+    const int registers = std::clamp(2 * registers_for_a_chain / chains, 1, registers_for_a_chain);
+    const int wanted = plan_.register_lanes * (is_chain && !plan_.is_heavy ? registers : 1);
     const uint64_t most = plan_.reductions.empty() ? std::bit_ceil(trips) : std::bit_floor(trips);
     plan_.lanes = static_cast<int>(std::min<uint64_t>(wanted, most));
     plan_.register_lanes = std::min(plan_.register_lanes, plan_.lanes);
@@ -50,7 +52,6 @@ class LoopSurvey {
  private:
   struct Use {
     Buffer buffer;
-    int count = 0;
     bool is_written = false;
   };
 
@@ -89,7 +90,6 @@ class LoopSurvey {
     auto found =
         std::find_if(uses_.begin(), uses_.end(), [&](const Use& use) { return use.buffer->data == buffer->data; });
     if (found == uses_.end()) found = uses_.insert(found, {buffer});
-    ++found->count;
     return *found;
   }
 
@@ -107,10 +107,13 @@ class LoopSurvey {
     if (!update || !can_reorder(update->op) || store->value.dtype().bits < 32 || store->predicate) return;
     const auto moves = [&](const Expr& part) { return part.as<Load>() || defined_.contains(part.as_var()); };
     if (defined_.contains(store->buffer->data) || any_expr(store->indices[0], moves)) return;
-    const auto is_touched_elsewhere = [&](const Use& use) {
-      return use.buffer->data == store->buffer->data && use.count > 2;
-    };
-    if (std::any_of(uses_.begin(), uses_.end(), is_touched_elsewhere)) return;
+    int touches = 0;
+    for_each_access(loop_.body, [&](const Access& access) {
+      if (access.buffer->data != store->buffer->data) return;
+      const auto place = as_integer(access.indices[0]), own = as_integer(store->indices[0]);
+      touches += access.buffer == store->buffer && place && own && place != own ? 0 : 1;
+    });
+    if (touches > 2) return;
     const Expr cell = load(store->buffer, store->indices);
     if (equal(update->a, cell) || equal(update->b, cell)) {
       plan_.reductions.push_back({stmt, update->op, cell, equal(update->a, cell) ? update->b : update->a});

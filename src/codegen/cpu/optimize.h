@@ -11,6 +11,11 @@ namespace stratir::codegen {
 ///                                              Y[ramp(64, 1, 6)] = X[ramp(64, 1, 6)]
 [[nodiscard]] ir::Function vectorize_plain_loops(const ir::Function& kernel, const Target& target);
 
+/// Where consecutive stores gather vectors from the columns of one square, loads its rows and shuffles them instead.
+///
+///     Y[ramp(0, 1, 4)] = X[ramp(0, n, 4)];  Y[ramp(4, 1, 4)] = X[ramp(1, n, 4)];  and two more
+[[nodiscard]] ir::Function transpose_in_registers(const ir::Function& kernel, const Target& target);
+
 /// Gives the places that a loop updates on every trip a local copy, which is read before the loop and written after.
 ///
 ///     for k: C[j] += A[k]    ->    held = C[j]; for k: held += A[k]; C[j] = held

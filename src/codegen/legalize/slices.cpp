@@ -217,6 +217,10 @@ Expr Slicer::slice_guarded(const Expr& vector, Lanes lanes) {
 
 Expr Slicer::slice_shuffle(const Expr& vector, Lanes lanes) {
   const auto& shuffle = vector.get<Shuffle>();
+  const auto is_whole = [&](const Expr& source) { return source.dtype() == vector.dtype(); };
+  if (lanes.count > 1 && lanes.count == vector.dtype().lanes && shuffle.vectors.size() == 2 &&
+      std::all_of(shuffle.vectors.begin(), shuffle.vectors.end(), is_whole))
+    return Expr(Shuffle{{slice(shuffle.vectors[0], lanes), slice(shuffle.vectors[1], lanes)}, shuffle.indices});
   const auto first = shuffle.indices.begin() + lanes.first;
   const auto skips = [](int lane, int next) { return next != lane + 1; };
   if (std::adjacent_find(first, first + lanes.count, skips) != first + lanes.count) return lane_by_lane(vector, lanes);

@@ -1,0 +1,209 @@
+#include "autoschedule/cpu/contractions.h"
+
+#include <algorithm>
+
+#include "autoschedule/cpu/contraction_fusion.h"
+#include "autoschedule/cpu/contraction_plan.h"
+#include "autoschedule/stages.h"
+#include "ir/build.h"
+#include "target/target.h"
+
+namespace stratir::autoschedule::cpu {
+namespace {
+
+/// A longer epilogue runs in a loop over the tile's rows, since each copy of it costs time to compile.
+constexpr int64_t max_unrolled_epilogue_cost = 10;
+
+void extend(Handles& loops, const Handles& more) {
+  for (const Handle& loop : more)
+    if (loop) loops.push_back(loop);
+}
+
+/// Applies a plan. The names of the loops are those of the sketch in contraction_plan.h.
+class ContractionNest {
+ public:
+  ContractionNest(Scheduler& sch, const Handle& block, const Contraction& contraction, const ContractionPlan& plan)
+      : sch_(sch), block_(block), of_(contraction), plan_(plan) {}
+
+  void run() {
+    const bool stores_vectors = !plan_.is_dot && plan_.runs[plan_.wide].in(of_.output).elements == 1;
+    const Handle epilogue =
+        stores_vectors || plan_.is_dot ? find_epilogue(sch_, block_, of_, last_axis_of_output()) : Handle();
+    make_loops();
+    order_loops();
+    if (!plan_.is_dot) sch_.vectorize(lane_);
+    Handle results;
+    sch_.attempt([&] { results = sch_.apply("pack_write", {block_, 0, part_ ? part_ : sums_[0]})[0]; });
+    if (results && epilogue) fuse_epilogue(epilogue);
+    if (row_) sch_.unroll(row_);
+    if (plan_.is_dot) sch_.unroll(lane_);
+    if (results && stores_vectors && row_ && !part_ && cost_of(sch_.block(results).body) <= max_unrolled_epilogue_cost)
+      sch_.unroll(sch_.loops(results).end()[-2]);
+    if (results && !stores_vectors && !plan_.is_dot) make_serial(sch_.loops(results).back());
+    if (plan_.packs_panel) pack_panels();
+    if (plan_.packs_other) pack_other();
+  }
+
+ private:
+  [[nodiscard]] int last_axis_of_output() const {
+    return of_.output.contiguous >= 0 ? of_.output.contiguous : plan_.runs[plan_.wide].axes.back();
+  }
+
+  /// Gives each run one loop, and leaves those of single values outermost.
+  void make_loops() {
+    const Handles of_axes = loops_of_axes(sch_, block_);
+    Handles in_runs;
+    for (const Run& run : plan_.runs)
+      for (const int axis : run.axes) in_runs.push_back(of_axes[axis]);
+    for (const Handle& loop : sch_.loops(block_)) {
+      if (std::ranges::count(in_runs, loop) > 0) continue;
+      const auto axis = std::ranges::find(of_axes, loop) - of_axes.begin();
+      const bool is_sum = axis < std::ssize(of_axes) && of_.axes[axis].role == Contraction::Role::sum;
+      (is_sum ? sums_ : units_).push_back(loop);
+    }
+    Handles order = units_;
+    extend(order, sums_);
+    extend(order, in_runs);
+    sch_.reorder(order);
+    for (const Run& run : plan_.runs) {
+      Handles loops;
+      for (const int axis : run.axes) loops.push_back(of_axes[axis]);
+      of_runs_.push_back(sch_.fuse(loops));
+    }
+  }
+
+  void order_loops() {
+    Handles tasks, rows;
+    const auto is_symbolic_row = [&](int i) { return plan_.is_row(i, of_) && !plan_.runs[i].is_constant; };
+    bool can_fuse_rows = true;
+    for (int i = 0; i < std::ssize(plan_.runs); ++i) can_fuse_rows = can_fuse_rows && !is_symbolic_row(i);
+    for (int i = 0; i < std::ssize(plan_.runs); ++i) {
+      if (i == plan_.wide || i == plan_.tall) continue;
+      Handle loop = of_runs_[i];
+      if (i == plan_.deep && plan_.depth > 0) std::tie(part_, loop) = sch_.split(loop, plan_.depth);
+      (plan_.runs[i].is_sum ? sums_ : plan_.is_row(i, of_) && can_fuse_rows ? rows : tasks).push_back(loop);
+    }
+    if (sums_.empty()) Scheduler::decline("the sum has no loop");
+    if (plan_.tall >= 0) std::tie(rows.emplace_back(), row_) = sch_.split(of_runs_[plan_.tall], plan_.height);
+    const Handles wide = sch_.split_into(of_runs_[plan_.wide], {{}, plan_.panels, plan_.width});
+    const bool has_batches = !tasks.empty();
+    tasks.push_back(wide[0]);
+    panel_ = wide[1];
+    lane_ = wide[2];
+    if (!rows.empty()) {
+      reorder(tasks, rows);
+      row_tile_ = sch_.fuse(rows);
+      if (plan_.row_tiles > 0) std::tie(tasks.emplace_back(), row_tile_) = sch_.split(row_tile_, plan_.row_tiles);
+      if (plan_.packed_row_tiles > 0) std::tie(packed_rows_, row_tile_) = sch_.split(row_tile_, plan_.packed_row_tiles);
+    }
+    reorder(tasks, {packed_rows_, row_tile_});
+    if (!has_batches && tasks.size() == 1) only_panel_task_ = tasks[0];
+    const auto is_single = [&](const Handle& loop) { return ir::is_integer(sch_.extent(loop), 1); };
+    if (plan_.is_parallel && !std::ranges::all_of(tasks, is_single)) sch_.parallel(sch_.fuse(tasks));
+  }
+
+  [[nodiscard]] bool has_panels_outside() const { return plan_.streams || plan_.is_dot; }
+
+  void reorder(const Handles& tasks, const Handles& rows) {
+    Handles order = units_;
+    extend(order, tasks);
+    extend(order, {part_, has_panels_outside() ? panel_ : Handle()});
+    extend(order, rows);
+    extend(order, {has_panels_outside() ? Handle() : panel_});
+    extend(order, sums_);
+    extend(order, {row_, lane_});
+    sch_.reorder(order);
+  }
+
+  void fuse_epilogue(const Handle& epilogue) {
+    // Dot products come out one by one, and a long epilogue is better done in vectors afterwards.
+    if (plan_.is_dot && cost_of(sch_.block(epilogue).body) > max_unrolled_epilogue_cost) return;
+    sch_.attempt([&] { sch_.reverse_compute_inline(epilogue); });
+  }
+
+  void make_serial(const Handle& loop) { sch_.split_into(loop, {Argument()}); }
+
+  /// Gives the loops of the copy.
+  Handles pack(const Contraction::Operand& operand, const Handle& loop, const Handle& innermost) {
+    const size_t outer = sch_.site(loop).loops().size();
+    const std::vector<ir::Region>& reads = sch_.block(block_).reads;
+    const auto index = std::ranges::find(reads, operand.buffer, &ir::Region::buffer) - reads.begin();
+    const Handle copy = sch_.apply("pack_read", {block_, index, loop, innermost ? innermost : Argument()})[0];
+    const Handles loops = sch_.loops(copy);
+    return {loops.begin() + static_cast<ptrdiff_t>(outer), loops.end()};
+  }
+
+  [[nodiscard]] int64_t lanes_of(const Contraction::Operand& operand) const {
+    return sch_.target().vector_bytes / std::max(operand.value.dtype().bytes(), 4);
+  }
+
+  void pack_panels() {
+    const Contraction::Operand& operand = plan_.panel(of_);
+    sch_.attempt([&] {
+      Handles loops = pack(operand, packed_rows_ ? packed_rows_ : row_tile_ ? row_tile_ : panel_, {});
+      if (loops.size() < 3) return;
+      const std::optional<int64_t> step = plan_.runs[plan_.wide].in(operand).elements;
+      if ((step && std::abs(*step) <= 4) || plan_.runs[plan_.wide].in(operand).panel > 0) {
+        // The source is read row by row, which the processor's prefetcher follows.
+        std::rotate(loops.begin(), loops.begin() + 1, loops.end() - 1);
+        return sch_.reorder(loops);
+      }
+      // Squares that are read along the sum and written along the lanes are transposed in registers.
+      const int64_t side = lanes_of(operand);
+      const auto [terms, term] = sch_.split(loops.end()[-2], side);
+      const auto [vectors, lane] = sch_.split(loops.back(), std::min(side, plan_.width));
+      sch_.reorder({vectors, terms, term, lane});
+      sch_.unroll(term);
+      sch_.vectorize(lane);
+    });
+  }
+
+  void pack_other() {
+    const Contraction::Operand& operand = plan_.other(of_);
+    const bool along_rows = !plan_.is_dot && plan_.runs[plan_.tall].in(operand).elements == 1;
+    Handle loop = has_panels_outside() ? panel_ : row_tile_;
+    if (plan_.is_dot && only_panel_task_) loop = only_panel_task_;
+    sch_.attempt([&] {
+      Handles loops = pack(operand, loop, along_rows ? Handle() : sums_.back());
+      if (along_rows && loops.size() >= 3) {
+        std::rotate(loops.begin(), loops.begin() + 1, loops.end() - 1);
+        sch_.reorder(loops);
+        return sch_.vectorize(loops.back());
+      }
+      // The copy of an unrolled loop need not be one.
+      for (const Handle& own : loops)
+        if (sch_.loop(own).loop_kind == ir::LoopKind::unrolled) make_serial(own);
+    });
+  }
+
+  Scheduler& sch_;
+  const Handle& block_;
+  const Contraction& of_;
+  const ContractionPlan& plan_;
+  Handles of_runs_;
+  Handles units_;  ///< Spatial loops of one trip.
+  Handle only_panel_task_;
+  Handle part_;
+  Handle packed_rows_;
+  Handle row_tile_;
+  Handle panel_;
+  Handles sums_;
+  Handle row_;
+  Handle lane_;
+};
+
+}  // namespace
+
+bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction& contraction) {
+  const auto is_empty = [](const Contraction::Axis& axis) { return axis.size && *axis.size <= 0; };
+  if (!is_untouched(sch.site(block)) || std::ranges::any_of(contraction.axes, is_empty)) return false;
+  return sch.attempt([&] {
+    const Contraction prepared = prepare_contraction(sch, block, contraction);
+    std::optional<ContractionPlan> plan = plan_tile(sch, block, prepared);
+    if (!plan) Scheduler::decline("the contraction has a single result");
+    plan_blocks(sch, block, prepared, *plan);
+    ContractionNest(sch, block, prepared, *plan).run();
+  });
+}
+
+}  // namespace stratir::autoschedule::cpu
