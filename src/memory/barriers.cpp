@@ -8,6 +8,7 @@
 #include "ir/function.h"
 #include "ir/visit.h"
 #include "memory/hitting_set.h"
+#include "memory/rivals.h"
 #include "support/error.h"
 
 namespace stratir::memory {
@@ -31,6 +32,25 @@ std::string action_at(const Outline::Use& use, bool by_others) {
   return cat(verb, by_others ? " by other threads" : "", *use.span ? cat(" at line ", use.span->line()) : "");
 }
 
+/// For each storage, whether another has some of its bytes.
+std::vector<bool> find_overlaps(const Sites& sites) {
+  std::vector<size_t> order;
+  for (size_t storage = 0; storage < sites.size(); ++storage) {
+    if (sites[storage].space != none) order.push_back(storage);
+  }
+  std::sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+    return std::pair(sites[a].space, sites[a].offset) < std::pair(sites[b].space, sites[b].offset);
+  });
+  std::vector<bool> overlaps(sites.size());
+  for (size_t at = 1, longest = 0; at < order.size(); ++at) {
+    const Site &before = sites[order[longest]], &site = sites[order[at]];
+    const int64_t left = site.space == before.space ? before.bytes - (site.offset - before.offset) : 0;
+    if (left > 0) overlaps[order[at]] = overlaps[order[longest]] = true;
+    if (site.bytes >= left) longest = at;
+  }
+  return overlaps;
+}
+
 }  // namespace
 
 /// One search for the hazards that a set of barriers leaves open. It mends each hazard with a barrier as it goes, so
@@ -44,6 +64,7 @@ class BarrierPlanner::Scan {
         gaps_(planner.gaps_.list),
         sites_(sites),
         uses_(std::move(uses)),
+        rivals_(find_rivals()),
         barriers_(std::move(barriers)) {}
 
   std::vector<Hazard> run() && {
@@ -137,6 +158,22 @@ class BarrierPlanner::Scan {
     return planner_.conflicts_.may_conflict(first, second, shift, timing);
   }
 
+  [[nodiscard]] Rivals find_rivals() const {
+    std::vector<bool> overlaps = find_overlaps(sites_);
+    overlaps.resize(outline_.storages().size());
+    std::vector<int> uses = uses_;
+    std::erase_if(uses, [&](int use) {
+      const int storage = outline_.uses()[use].storage;
+      return !overlaps[storage] && !planner_.needs_own_barriers_[storage];
+    });
+    return {outline_, planner_.conflicts_, uses, std::move(overlaps)};
+  }
+
+  /// Of the uses from the place `begin` up to `end`, those that may conflict with `use`, the latest first.
+  [[nodiscard]] std::vector<int> rivals_among(int use, size_t begin, size_t end) const {
+    return begin < end ? rivals_.of(use, uses_[begin], uses_[end - 1] + 1) : std::vector<int>();
+  }
+
   /// The pairs that meet on one trip of `loop`, and in no loop inside it.
   void scan_one_trip(int loop) {
     const size_t begin = first_use_from(start_of(loop)), end = first_use_from(end_of(loop));
@@ -145,8 +182,10 @@ class BarrierPlanner::Scan {
       int before = step;
       for (int inner = outline_.loop_of(step); inner != loop; inner = outline_[inner].loop) before = start_of(inner);
       const Gap* fence = barrier_before(step);
-      for (size_t back = first_use_from(before); back-- > begin && (!fence || step_of(uses_[back]) >= fence->next);) {
-        const int first = uses_[back], from = step_of(first);
+      const size_t oldest = fence ? std::max(begin, first_use_from(fence->next)) : begin;
+      for (const int first : rivals_among(second, oldest, first_use_from(before))) {
+        const int from = step_of(first);
+        if (fence && from < fence->next) break;
         const auto shift = shift_between(first, second);
         if (!shift) continue;
         if (const Gap* after = barrier_after(from, from); after && after->next <= step) continue;
@@ -166,17 +205,15 @@ class BarrierPlanner::Scan {
     // On the way round, the condition of a `while` is followed by its body.
     const auto through = [&](int use) { return std::max(step_of(use), loop + 1); };
     const auto reaches_the_end = [&](int use) { return !is_in_loop(barrier_after(step_of(use), through(use))); };
-    std::vector<int> tails;
-    for (size_t at = end; at-- > begin;) {
-      if (reaches_the_end(uses_[at])) tails.push_back(uses_[at]);
-    }
+    size_t first_tail = begin;
+    while (first_tail < end && !reaches_the_end(uses_[first_tail])) ++first_tail;
     for (size_t at = begin; at < end; ++at) {
       const int second = uses_[at], step = step_of(second);
       if (is_in_loop(barrier_before(step))) continue;
-      for (const int first : tails) {
+      for (const int first : rivals_among(second, first_tail, end)) {
         const auto shift = shift_between(first, second);
-        if (!shift || !conflicts(first, second, *shift, loop, Timing::Trip::later)) continue;
-        if (!reaches_the_end(first) || is_in_loop(barrier_before(step))) continue;
+        if (!shift || !reaches_the_end(first) || !conflicts(first, second, *shift, loop, Timing::Trip::later)) continue;
+        if (is_in_loop(barrier_before(step))) continue;
         // If a whole trip lies between the two, a barrier anywhere on it will do.
         const bool on_next_trip = conflicts(first, second, *shift, loop, Timing::Trip::next);
         if (!on_next_trip && has_barrier(loop, true)) continue;
@@ -228,6 +265,7 @@ class BarrierPlanner::Scan {
   const std::vector<Gap>& gaps_;
   const Sites& sites_;
   std::vector<int> uses_;
+  Rivals rivals_;
   std::set<int> barriers_;
   std::vector<Hazard> hazards_;
 };

@@ -237,6 +237,12 @@ bool Conflicts::holds_for_sample_sizes(Exprs conditions) {
   return analyzer_.may_hold(conditions);
 }
 
+Conflicts::Reach Conflicts::reach_of(int use, size_t axis) {
+  const Pattern& pattern = patterns_[patterns_.number_of(use, false)];
+  if (pattern.element_bytes == 0 || pattern.offset) return {};
+  return {pattern.ranges[axis], analyzer_.stride(pattern.indices[axis])};
+}
+
 bool Conflicts::is_private(int storage) {
   constexpr size_t many_uses = 32, few_kinds = 8;
   const std::vector<int>& uses = outline_.storages()[storage].uses;

@@ -33,6 +33,13 @@ class Conflicts {
   /// Whether the language leaves a conflict of these to the author, where no barrier can stand between them.
   [[nodiscard]] bool is_speculative(int first, int second);
 
+  /// The values that an index takes, in any thread and at any time. The default stands for all.
+  struct Reach {
+    arith::Interval range{};
+    arith::Stride stride{};
+  };
+  [[nodiscard]] Reach reach_of(int use, size_t axis);
+
  private:
   struct Question {
     int first;  ///< Patterns.
