@@ -6,7 +6,10 @@ from stratir._core import Expr
 
 
 class SharedBuffer(NamedTuple):
-    """A buffer's place in shared memory. Its lifetime is its first and last step in the kernel's statements."""
+    """A buffer's place in shared memory. Its lifetime is its first and last step in the kernel's statements.
+
+    `layout` says how it was swizzled, and is empty where the elements lie as they were declared.
+    """
 
     name: str
     dtype: str
@@ -15,6 +18,7 @@ class SharedBuffer(NamedTuple):
     bytes: int | Expr
     lifetime: tuple[int, int]
     line: int | None
+    layout: str = ""
 
 
 class Barrier(NamedTuple):

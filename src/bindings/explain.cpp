@@ -37,7 +37,7 @@ void add_memory(nb::dict& fields, const memory::KernelMemory& plan) {
   for (const memory::KernelMemory::Buffer& buffer : plan.buffers) {
     buffers.append(nb::make_tuple(to_str(buffer.name), to_str(buffer.dtype.name()), number_or_text(buffer.offset),
                                   number_or_text(buffer.bytes), buffer.first_step, buffer.last_step,
-                                  place_of(buffer.declared)));
+                                  place_of(buffer.declared), to_str(buffer.layout)));
   }
   nb::list barriers;
   for (const memory::KernelMemory::Barrier& barrier : plan.barriers) {

@@ -103,10 +103,10 @@ nb::object report_kernel(const runtime::Kernel& kernel, const ir::Function& func
       target.has_threads ? memory::describe_memory(function.body, target) : memory::KernelMemory{zero, zero};
   nb::list buffers;
   for (const memory::KernelMemory::Buffer& buffer : plan.buffers) {
-    buffers.append(
-        types.attr("SharedBuffer")(to_str(buffer.name), to_str(buffer.dtype.name()), to_str(ir::name_of(buffer.scope)),
-                                   size_to_python(buffer.offset), size_to_python(buffer.bytes),
-                                   nb::make_tuple(buffer.first_step, buffer.last_step), line_of(buffer.declared)));
+    buffers.append(types.attr("SharedBuffer")(
+        to_str(buffer.name), to_str(buffer.dtype.name()), to_str(ir::name_of(buffer.scope)),
+        size_to_python(buffer.offset), size_to_python(buffer.bytes),
+        nb::make_tuple(buffer.first_step, buffer.last_step), line_of(buffer.declared), to_str(buffer.layout)));
   }
   nb::list barriers;
   for (const memory::KernelMemory::Barrier& barrier : plan.barriers) {

@@ -150,6 +150,8 @@ class BarrierPlanner::Scan {
   }
 
   bool conflicts(int first, int second, int64_t shift, int loop, Timing::Trip trip) {
+    const int a = outline_.uses()[planner_.use_at(first)].storage, b = outline_.uses()[second].storage;
+    if (a != b && (sites_[a].is_swizzled || sites_[b].is_swizzled)) return true;
     if (!planner_.conflicts_.may_ever_conflict(planner_.use_at(first), second, shift)) return false;
     if (planner_.landing_at(first)) return true;
     const int same_trips = loop == none ? 0 : outline_[loop].loop_depth + (trip == Timing::Trip::any ? 1 : 0);
@@ -312,6 +314,20 @@ std::vector<int> BarrierPlanner::fewest_gaps(const std::vector<Hazard>& hazards)
   return smallest_hitting_set(std::move(sets), gaps_.costs);
 }
 
+std::vector<Hazard> BarrierPlanner::open_hazards(const BarrierPlan& plan, const Sites& sites, std::vector<int> uses) {
+  std::set<int> barriers(plan.gaps.begin(), plan.gaps.end());
+  for (size_t number = 0; number < gaps_.list.size(); ++number) {
+    if (gaps_.list[number].is_barrier) barriers.insert(static_cast<int>(number));
+  }
+  return Scan(*this, sites, std::move(uses), std::move(barriers)).run();
+}
+
+bool BarrierPlanner::suffices(const BarrierPlan& plan, const Sites& sites) {
+  std::vector<int> uses = uses_;
+  std::erase_if(uses, [&](int use) { return sites[outline_.uses()[use_at(use)].storage].space == none; });
+  return open_hazards(plan, sites, std::move(uses)).empty();
+}
+
 BarrierPlan BarrierPlanner::plan(const Sites& sites, BarrierPlan start) {
   std::vector<int> uses = uses_;
   std::erase_if(uses, [&](int use) {
@@ -320,11 +336,7 @@ BarrierPlan BarrierPlanner::plan(const Sites& sites, BarrierPlan start) {
   });
   // The fewest barriers for some of the hazards are the fewest for all, once they leave none open.
   for (int round = 0;; ++round) {
-    std::set<int> barriers(start.gaps.begin(), start.gaps.end());
-    for (size_t number = 0; number < gaps_.list.size(); ++number) {
-      if (gaps_.list[number].is_barrier) barriers.insert(static_cast<int>(number));
-    }
-    const std::vector<Hazard> open = Scan(*this, sites, uses, std::move(barriers)).run();
+    const std::vector<Hazard> open = open_hazards(start, sites, uses);
     if (open.empty()) return start;
     start.hazards.insert(start.hazards.end(), open.begin(), open.end());
     if (round < max_rounds) start.gaps.clear();

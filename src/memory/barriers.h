@@ -12,6 +12,7 @@ struct Site {
   int space = none;
   int64_t offset = 0;
   int64_t bytes = INT64_MAX;
+  bool is_swizzled = false;  ///< Then its indices say nothing on which bytes of another storage it meets.
 };
 /// A site for each storage of an outline, or none at all where nothing overlaps.
 using Sites = std::vector<Site>;
@@ -38,6 +39,8 @@ class BarrierPlanner {
 
   /// Goes on from a plan whose hazards still hold. A hazard that no barrier can mend is an `Error`.
   [[nodiscard]] BarrierPlan plan(const Sites& sites, BarrierPlan start = {});
+  /// Whether the plan's barriers leave no hazard open between the storages that have a site.
+  [[nodiscard]] bool suffices(const BarrierPlan& plan, const Sites& sites);
   [[nodiscard]] std::vector<int> fewest_gaps(const std::vector<Hazard>& hazards) const;
   /// Whether the barriers must order global memory too.
   [[nodiscard]] bool has_global_hazard();
@@ -52,6 +55,7 @@ class BarrierPlanner {
   /// For a landing, the number of its copy.
   [[nodiscard]] int use_at(int number) const;
   [[nodiscard]] int step_of(int number) const;
+  [[nodiscard]] std::vector<Hazard> open_hazards(const BarrierPlan& plan, const Sites& sites, std::vector<int> uses);
 
   const Outline& outline_;
   const Uniformity& uniformity_;

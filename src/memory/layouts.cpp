@@ -164,6 +164,22 @@ bool join_in_place(const Outline& outline, Group& group) {
   return group.items.size() < separate.size();
 }
 
+Sites sites_of(const Outline& outline, const std::vector<Group>& groups, const std::vector<Packing>& packings) {
+  Sites sites(outline.storages().size());
+  int space = 0;
+  for (size_t number = 0; number < groups.size(); ++number, ++space) {
+    const Group& group = groups[number];
+    for (const auto& [storage, item] : group.item_of) {
+      sites[storage] = {space, packings[number].offsets[item], group.items[item].bytes};
+    }
+    for (const SymbolicSlot& slot : group.slots) {
+      ++space;
+      for (const int storage : slot.storages) sites[storage].space = space;
+    }
+  }
+  return sites;
+}
+
 /// Looks among the packings of the least bytes for the one with the fewest barriers. Each hazard between two buffers
 /// either goes away because they are kept apart, or is accepted, which raises the least number of barriers.
 class LayoutSearch {
@@ -204,23 +220,13 @@ class LayoutSearch {
   }
 
   BarrierPlan plan_for(const Packings& candidate) {
-    Sites sites(outline_.storages().size());
-    int space = 0;
-    bool overlaps = false;
-    for (size_t number = 0; number < groups_.size(); ++number, ++space) {
-      const Group& group = groups_[number];
-      for (const auto& [storage, item] : group.item_of) {
-        sites[storage] = {space, candidate[number].offsets[item], group.items[item].bytes};
-      }
-      for (const SymbolicSlot& slot : group.slots) {
-        ++space;
-        for (const int storage : slot.storages) sites[storage].space = space;
-      }
+    const auto overlaps = [](const Group& group) {
       const auto lives_on = [&](const Item& item) { return item.last >= group.items.back().first; };
-      overlaps = overlaps || !group.slots.empty() || group.items.size() < group.item_of.size() ||
-                 !std::all_of(group.items.begin(), group.items.end(), lives_on);
-    }
-    return overlaps ? planner_.plan(sites, unshared_) : unshared_;
+      return !group.slots.empty() || group.items.size() < group.item_of.size() ||
+             !std::all_of(group.items.begin(), group.items.end(), lives_on);
+    };
+    if (std::none_of(groups_.begin(), groups_.end(), overlaps)) return unshared_;
+    return planner_.plan(sites_of(outline_, groups_, candidate), unshared_);
   }
 
   /// The barriers for a packing of the least bytes that keeps these storages apart, if there is one.
@@ -306,7 +312,7 @@ Arena make_arena(const Group& group, const Packing& packing) {
 std::pair<Layout, int64_t> lay_out(const Outline& outline, BarrierPlanner& planner, const std::vector<Group>& groups,
                                    const Target& target) {
   LayoutSearch search(outline, planner, groups);
-  Layout layout{{}, std::move(search.barriers)};
+  Layout layout{{}, std::move(search.barriers), sites_of(outline, groups, search.packings)};
   int64_t total = 0;
   for (size_t number = 0; number < groups.size(); ++number) {
     const int64_t bytes = search.packings[number].bytes;

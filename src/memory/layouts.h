@@ -21,6 +21,7 @@ struct Arena {
 struct Layout {
   std::vector<Arena> arenas;  ///< They hold each shared buffer that the kernel declares and uses.
   BarrierPlan barriers;
+  Sites sites{};
 };
 
 /// The layout of the fewest bytes, and among those one with the fewest barriers.

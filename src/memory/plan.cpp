@@ -8,6 +8,8 @@
 #include "memory/convergence.h"
 #include "memory/fresh_buffers.h"
 #include "memory/layouts.h"
+#include "memory/lifetimes.h"
+#include "memory/swizzles.h"
 #include "memory/tenants.h"
 #include "support/text.h"
 #include "target/target.h"
@@ -46,6 +48,9 @@ class PlanWriter final : public TenantRewriter {
       gap.ends_body ? void(at_end_[gap.owner] = barrier) : insert_before(gap.next, barrier);
     }
   }
+
+  /// What a buffer has become, once the writer has run.
+  [[nodiscard]] const Buffer& planned(const Buffer& buffer) const { return current(buffer); }
 
   Stmt run() {
     const Stmt kernel = rewrite(outline().root());
@@ -118,8 +123,36 @@ class PlanWriter final : public TenantRewriter {
   bool orders_global_ = false;
 };
 
+/// Whether the plan still holds if the storage's elements change places. The plan may rely on which thread touches
+/// which byte of a storage that shares them.
+bool allows_swizzle(const Outline& outline, BarrierPlanner& planner, const Layout& layout, int storage) {
+  const auto steps_of = [&](int number) {
+    const std::vector<int>& uses = outline.storages()[number].uses;
+    return Lifetime{outline.uses()[uses.front()].step, outline.uses()[uses.back()].step};
+  };
+  Sites sites(layout.sites.size());
+  const Site& own = layout.sites[storage];
+  bool shares_bytes = false;
+  for (int number = 0; number < std::ssize(sites); ++number) {
+    const Site& other = layout.sites[number];
+    const int64_t shift = other.offset - own.offset;
+    if (other.space != own.space || shift >= own.bytes || -shift >= other.bytes) continue;
+    sites[number] = other;
+    if (number == storage) continue;
+    const bool is_in_place =
+        steps_of(number).first <= steps_of(storage).last && steps_of(storage).first <= steps_of(number).last;
+    if (is_in_place) return false;
+    shares_bytes = true;
+  }
+  sites[storage].is_swizzled = true;
+  return !shares_bytes || planner.suffices(layout.barriers, sites);
+}
+
+/// Each includes the one before.
+enum class Depth : uint8_t { packing, barriers, swizzles };
+
 /// Without a target nothing is packed.
-Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* target, bool with_barriers) {
+Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* target, Depth depth) {
   Outline outline(kernel);
   if (const Stmt sunk = target ? sink_fresh_buffers(function, outline) : kernel; !sunk.same_as(kernel))
     outline = Outline(sunk);
@@ -128,30 +161,37 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
   const Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
   PlanWriter writer(outline);
   if (target) writer.add_arenas(layout.arenas, *target);
-  if (!with_barriers) return writer.run();
+  if (depth == Depth::packing) return writer.run();
   writer.add_barriers(planner, layout.barriers);
-  const Stmt planned = writer.run();
+  Stmt planned = writer.run();
+  if (depth == Depth::swizzles) {
+    std::vector<Swizzle> swizzles = choose_swizzles(outline, *target);
+    std::erase_if(swizzles,
+                  [&](const Swizzle& each) { return !allows_swizzle(outline, planner, layout, each.storage); });
+    for (Swizzle& swizzle : swizzles) swizzle.buffer = writer.planned(swizzle.buffer);
+    planned = apply_swizzles(function, planned, swizzles, *target);
+  }
   return uniformity.has_partial_steps() ? make_convergent(planned, &is_block_barrier, Uniformity::Group::block)
                                         : planned;
 }
 
-Function plan_kernels(const Function& function, const Target* target, bool with_barriers) {
-  Function planned = rewrite_kernels(
-      function, [&](const Stmt& kernel) { return plan_kernel(function, kernel, target, with_barriers); });
-  planned.explicit_barriers = function.explicit_barriers || with_barriers;
+Function plan_kernels(const Function& function, const Target* target, Depth depth) {
+  Function planned =
+      rewrite_kernels(function, [&](const Stmt& kernel) { return plan_kernel(function, kernel, target, depth); });
+  planned.explicit_barriers = function.explicit_barriers || depth != Depth::packing;
   return planned;
 }
 
 }  // namespace
 
 Function plan_shared_memory(const Function& function, const Target& target) {
-  return plan_kernels(function, &target, true);
+  return plan_kernels(function, &target, Depth::swizzles);
 }
 
 Function pack_shared_memory(const Function& function, const Target& target) {
-  return plan_kernels(function, &target, function.explicit_barriers);
+  return plan_kernels(function, &target, function.explicit_barriers ? Depth::barriers : Depth::packing);
 }
 
-Function insert_barriers(const Function& function) { return plan_kernels(function, nullptr, true); }
+Function insert_barriers(const Function& function) { return plan_kernels(function, nullptr, Depth::barriers); }
 
 }  // namespace stratir::memory

@@ -9,6 +9,7 @@
 #include "memory/kernels.h"
 #include "memory/lifetimes.h"
 #include "memory/packing.h"
+#include "memory/swizzles.h"
 
 namespace stratir::memory {
 namespace {
@@ -17,6 +18,12 @@ using namespace ir;
 
 Expr bytes_of(const Expr& elements, const Buffer& buffer, const Target& target) {
   return cast(dtypes::i64, elements) * storage_bytes(buffer->dtype, target);
+}
+
+std::string layout_of(const Allocate& allocation, const Buffer& buffer) {
+  const Value* layouts = allocation.annotations.find(layouts_key);
+  const Value* own = layouts ? layouts->dict().find(layout_label(buffer)) : nullptr;
+  return own ? own->text() : "";
 }
 
 /// Each view of the storage that is used is a buffer of the report. So is the storage if it is used by its own name.
@@ -36,7 +43,8 @@ void add_buffers(std::vector<KernelMemory::Buffer>& buffers, const Outline& outl
     if (!count || !is_given(outline, offset)) return;
     buffers.push_back({buffer->name, buffer->dtype, buffer->scope, base + bytes_of(offset, buffer, target),
                        bytes_of(count, buffer, target), lifetime.first, lifetime.last, outline[declared].stmt.span(),
-                       *outline.uses()[uses->second.front()].span, *outline.uses()[uses->second.back()].span});
+                       *outline.uses()[uses->second.front()].span, *outline.uses()[uses->second.back()].span,
+                       layout_of(outline[storage.step].stmt.get<Allocate>(), buffer)});
   };
   add(storage.buffer, storage.step);
   for (const int view : storage.views) add(outline[view].stmt.get<View>().buffer, view);

@@ -28,6 +28,7 @@ struct KernelMemory {
     Span declared;
     Span first_use;
     Span last_use;
+    std::string layout;  ///< In words. Empty where the elements lie as they were declared.
   };
   struct Barrier {
     std::string reason;  ///< Empty for the author's own.

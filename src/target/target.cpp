@@ -135,6 +135,12 @@ void read_device_options(Target& target, const OptionReader& read) {
   read.count("max_storage_buffer_range", target.max_buffer_bytes);
   read.count("max_per_stage_descriptor_storage_buffer", target.max_buffers_per_kernel);
   read.count("thread_warp_size", target.warp_size);
+  target.shared_banks = 32;
+  read.count("shared_memory_banks", target.shared_banks, 0);
+  if (target.shared_banks > 64 || (target.shared_banks > 0 && !is_power_of_two(target.shared_banks))) {
+    throw Error(
+        cat("the target's shared_memory_banks must be 0 or a power of two up to 64, and is ", target.shared_banks));
+  }
   read.flag("supports_int8", target.has_int8);
   read.flag("supports_int16", target.has_int16);
   read.flag("supports_int64", target.has_int64);

@@ -121,7 +121,8 @@ def test_a_false_condition_fills_with_zeros(dtype):
     [
         "T.ptx_cp_async(S.access_ptr('w', offset=t * 2), 0, X.access_ptr('r'), 64 + t * 2, 8, dtype='float32')",
         "T.ptx_cp_async('uint8', T.address_of(S[0, t]), t, T.address_of(X[1, 0]), t * 2, 8, t < 99)",
-        "T.ptx_cp_async('uint8', T.tvm_access_ptr(T.type_annotation('uint8'), S.data, 0, 128, 2), t * 8, X.data, 64 + t * 2, 8)",
+        "T.ptx_cp_async('uint8', T.tvm_access_ptr(T.type_annotation('uint8'), S.data, 0, 128, 2), t * 8, "
+        "X.data, 64 + t * 2, 8)",
         "for v in range(2): S[0, t * 2 + v] = T.async_copy(X[1, t * 2 + v])",
         "for v in range(2): S[0, t * 2 + v] = T.async_copy(X[1, t * 2 + v] * 1.0 + 0.0)",
     ],

@@ -197,9 +197,10 @@ def test_a_buffer_that_is_passed_by_pointer_gets_its_copies_too():
 
 def loop_of(annotations, *lines, kind="serial"):
     body = "".join(f"        {line}\n" for line in lines)
+    named = {f"software_pipeline_{key}": value for key, value in annotations.items()}
     return from_source(
         '@T.prim_func\ndef main(X: T.Buffer((16,), "int32"), Y: T.Buffer((16,), "int32")):\n'
-        f"    for i in T.{kind}(1, 14, annotations={ ({f'software_pipeline_{k}': v for k, v in annotations.items()}) }):\n{body}"
+        f"    for i in T.{kind}(1, 14, annotations={named}):\n{body}"
     )
 
 

@@ -25,6 +25,7 @@ class Placement(NamedTuple):
     first_step: int
     last_step: int
     line: Line | None
+    layout: str
 
 
 class Barrier(NamedTuple):
@@ -145,7 +146,7 @@ def read_kernel(fields: dict[str, Any]) -> Kernel:
         fields["shared_bytes"],
         fields["shared_lower_bound"],
         fields["shared_limit"],
-        tuple(Placement._make([*row, _line(place)]) for *row, place in fields["buffers"]),
+        tuple(Placement._make([*row, _line(at), layout]) for *row, at, layout in fields["buffers"]),
         tuple(Barrier._make([reason, step, *map(_line, places)]) for reason, step, *places in fields["barriers"]),
         tuple(Counter._make([kind, _line(place), *row]) for kind, place, *row in fields.get("counters", ())),
         Launch(*fields["launch"]) if "launch" in fields else None,

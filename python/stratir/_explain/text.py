@@ -63,6 +63,7 @@ def _kernel(kernel: Kernel, target: str, paint: Painter) -> Iterator[str]:
     if kernel.buffers:
         yield "\n  " + paint("Shared memory", "bold")
         yield from _buffers(kernel, paint)
+        yield from (f"    {buffer.name} is {buffer.layout}" for buffer in kernel.buffers if buffer.layout)
     if kernel.barriers:
         yield "\n  " + paint("Barriers", "bold")
         yield from _barriers(kernel, paint)

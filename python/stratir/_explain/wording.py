@@ -78,7 +78,7 @@ def coverage(kernel: Kernel) -> str:
 
 
 def title_of(buffer: Placement) -> str:
-    return f"{buffer.name}: {buffer.dtype}"
+    return f"{buffer.name}: {buffer.dtype}" + (", swizzled" if buffer.layout else "")
 
 
 def barrier_reason(barrier: Barrier) -> str:

@@ -22,16 +22,6 @@ using namespace ir;
 /// Registers need constant indices, so a loop that goes round their copies is unrolled, at most this many times.
 constexpr int64_t max_unrolled_rounds = 8;
 
-/// Statements that follow each other under one condition share a branch.
-void append_under(Stmts& items, const Expr& condition, Stmt body, const Span& span) {
-  const auto* last = items.empty() ? nullptr : items.back().as<If>();
-  if (last && !last->else_body && equal(last->condition, condition)) {
-    body = sequence({last->then_body, body});
-    items.pop_back();
-  }
-  items.push_back(guard(condition, std::move(body), span));
-}
-
 class PipelineWriter {
  public:
   PipelineWriter(Pipeline pipeline, PipelinePlan plan)
@@ -115,7 +105,8 @@ class PipelineWriter {
       if (step.stage >= first_stage && step.stage <= last_stage) {
         const Expr trip = number - step.stage;
         const Stmt run = renew_definitions(step.body, {{step.trip, trip}});
-        append_under(items, step.stage <= guarded_stage ? lt(trip, trips_) : Expr(), run, step.span);
+        // Each step has a branch of its own, so that a barrier between two lies on every path.
+        items.push_back(step.stage <= guarded_stage ? guard(lt(trip, trips_), run, step.span) : run);
       }
       if (slot.commits) items.push_back(commit_copies(step.span));
     }

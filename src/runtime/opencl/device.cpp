@@ -55,6 +55,8 @@ class OpenClDevice final : public DriverDevice {
     limits.shared_bytes = device_number(api, device, CL_DEVICE_LOCAL_MEM_SIZE);
     limits.buffer_bytes = device_number(api, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     publish_limits();
+    if ((device_number(api, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) == 0)
+      facts_.properties.set("shared_memory_banks", 0);
     const std::string extensions = device_info(api, device, CL_DEVICE_EXTENSIONS);
     facts_.properties.set("supports_float16", extensions.find("cl_khr_fp16") != std::string::npos);
     facts_.properties.set("supports_float64", extensions.find("cl_khr_fp64") != std::string::npos);

@@ -47,6 +47,7 @@ VulkanDevice::VulkanDevice(const Adapter& adapter, int index) : adapter_(adapter
   publish_limits();
   Dict& properties = facts_.properties;
   properties.set("thread_warp_size", int64_t{adapter.subgroup_size});
+  if (adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU) properties.set("shared_memory_banks", 0);
   properties.set("supports_int8", adapter.has_int8);
   properties.set("supports_int16", adapter.has_int16);
   properties.set("supports_int64", adapter.has_int64);

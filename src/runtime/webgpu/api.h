@@ -21,6 +21,7 @@ inline constexpr uint32_t WGPUFeatureName_ShaderF16 = 11;
 inline constexpr uint32_t WGPUNativeFeature_Subgroup = 0x30021;
 inline constexpr uint32_t WGPUCallbackMode_AllowSpontaneous = 3;
 inline constexpr uint32_t WGPUErrorType_OutOfMemory = 3;
+inline constexpr uint32_t WGPUAdapterType_CPU = 3;
 inline constexpr uint32_t WGPUMapAsyncStatus_Success = 1;
 inline constexpr uint32_t WGPUBufferBindingType_Uniform = 2;
 inline constexpr uint32_t WGPUBufferBindingType_Storage = 3;

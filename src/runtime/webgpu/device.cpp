@@ -78,6 +78,7 @@ WebGpuDevice::WebGpuDevice(const Api& api, Handle adapter, int index) : api_(api
   limits.buffers = limits_.maxStorageBuffersPerShaderStage;
   allow_folded_grids(limits);
   publish_limits();
+  if (identity.type == WGPUAdapterType_CPU) facts_.properties.set("shared_memory_banks", 0);
 
   const auto enable = [&](uint32_t feature) {
     if (api.wgpuAdapterHasFeature(adapter, feature)) features_.push_back(feature);
