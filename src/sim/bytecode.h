@@ -153,6 +153,7 @@ struct Bytecode {
   std::vector<Storage> storages;
   std::vector<Access> accesses;
   std::vector<Region> regions;
+  bool has_warp_barriers = false;
   bool has_async_copies = false;
   bool has_probes = false;
   std::vector<Probe> probes;

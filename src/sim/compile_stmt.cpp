@@ -213,6 +213,7 @@ void Compiler::dispatch(const ir::Stmt& stmt) {
     case ir::StmtKind::barrier:
       if (!context_.in_kernel) return;
       if (stmt.get<ir::Barrier>().scope != ir::Scope::warp) probe_control(Count::Kind::barrier, {}, stmt.span());
+      program_.has_warp_barriers |= stmt.get<ir::Barrier>().scope == ir::Scope::warp;
       return as_.emit({.op = Op::barrier,
                        .number = static_cast<int32_t>(stmt.get<ir::Barrier>().scope),
                        .site = as_.site({stmt.span()})});

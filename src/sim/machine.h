@@ -118,6 +118,8 @@ class Machine {
   void check_results();
   void allocate(const Instruction& instruction, const Lanes& active);
   void renew(int storage);
+  /// One pass for a flat buffer. False if the access is of another form, or may be out of bounds.
+  [[nodiscard]] bool locate_in_row(const Instruction& instruction, const Lanes& active);
   void locate(const Instruction& instruction, const Lanes& active);
   void aligned(const Instruction& instruction, const Lanes& active);
 
@@ -129,8 +131,14 @@ class Machine {
   [[nodiscard]] static bool is_plain(const Transfer& transfer);
   /// Whether, where all lanes read one element, any race that they have is one of the first lane's or the last's.
   [[nodiscard]] bool ends_stand_for_all(const Transfer& transfer, Word offset) const;
+  /// Whether all lanes access one plain element, each in a copy of its own.
+  [[nodiscard]] bool is_register(const Transfer& transfer, const Lanes& active) const;
   /// These give how many of the active lanes they did.
-  template <class Bits, bool is_watched>
+  template <class Bits>
+  size_t load_register(const Transfer& transfer);
+  template <class Bits>
+  size_t store_register(const Transfer& transfer);
+  template <class Bits, bool is_watched, bool has_copies>
   size_t load_plainly(const Transfer& transfer, const Lanes& active);
   template <class Bits>
   size_t store_plainly(const Transfer& transfer, const Lanes& active);

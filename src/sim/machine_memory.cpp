@@ -111,7 +111,31 @@ void Machine::renew(int storage) {
   }
 }
 
+bool Machine::locate_in_row(const Instruction& instruction, const Lanes& active) {
+  const Access& access = program_.accesses[instruction.number];
+  if (access.dimensions.size() != 1 || access.base.varying || is_tainted(access.base)) return false;
+  const auto& [index, extent, stride] = access.dimensions.front();
+  const Word bytes = access.dtype.bytes(), base = values(access.base)[0], available = places_[access.storage].bytes;
+  if (!index.varying || is_tainted(index) || extent.varying || stride.varying || values(stride)[0] != bytes ||
+      base % bytes != 0 || base > available) {
+    return false;
+  }
+  const int shift = std::countr_zero(bytes);
+  const auto fitting = static_cast<int64_t>((available - base) >> shift);
+  const Word last_place = std::clamp<int64_t>(static_cast<int64_t>(values(extent)[0]), 0, fitting) - 1;
+  const Word* const places = &values(index)[active.front()];
+  Word* const out = &values(instruction.out)[active.front()];
+  Word suspicion = 0;
+  for (size_t i = 0, count = active.back() + 1 - active.front(); i < count; ++i) {
+    suspicion |= places[i] | (last_place - places[i]);
+    out[i] = base + (places[i] << shift);
+  }
+  tainted_[instruction.out.index] = 0;
+  return static_cast<int64_t>(suspicion) >= 0;
+}
+
 void Machine::locate(const Instruction& instruction, const Lanes& active) {
+  if (locate_in_row(instruction, active)) return;
   const Access& access = program_.accesses[instruction.number];
   const uint32_t first = active.front();
   const size_t count = instruction.out.varying ? active.back() + 1 - first : 1;

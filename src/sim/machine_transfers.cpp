@@ -142,26 +142,28 @@ bool Machine::ends_stand_for_all(const Transfer& transfer, Word offset) const {
   return lane_count_ == geometry_.threads() && (written & stamps::several) == 0;
 }
 
-// The two loops below are where the time goes. They work on copies, which no store can alias, and stop at the first
+// The loops below are where the time goes. They work on copies, which no store can alias, and stop at the first
 // lane that needs a second look.
-template <class Bits, bool is_watched>
+template <class Bits, bool is_watched, bool has_copies>
 [[gnu::noinline]] size_t Machine::load_plainly(const Transfer& transfer, const Lanes& active) {
   const Place place = transfer.place;
   Order order = transfer.order;
   order.warp_barriers = nullptr;
   const Stamp stamp = transfer.stamp;
   const Wrap wrap(transfer.access.dtype);
-  const View<Word> offsets = values(transfer.instruction.a);
+  const View<Word> offsets{values(transfer.instruction.a).data, has_copies ? values(transfer.instruction.a).step : 1};
   Word* const out = values(transfer.instruction.out).data;
   const char* const data = transfer.memory.data;
   const Shadow::Cells cells = transfer.memory.shadow.cells_to_read(is_watched);
   const uint32_t* const threads = thread_of_;
   // Lanes mostly read what one statement wrote, so one comparison covers all but the thread.
   Stamp known = ~Stamp{0};
+  // Two threads that have read since the barrier stand for all others, unless a warp's barrier can order them.
+  const Stamp enough_readers = program_.has_warp_barriers ? ~Stamp{0} : order.barrier;
   for (const uint32_t& lane : active) {
     const size_t done = &lane - active.data();
     if (offsets[lane] == nowhere) return done;
-    const size_t at = place.start(lane) + offsets[lane];
+    const size_t at = (has_copies ? place.start(lane) : place.origin) + offsets[lane];
     if (is_watched || place.fresh_since != 0) {
       const Stamp written = cells.writes[at / sizeof(Bits)];
       if (written / stamps::max_threads != known) [[unlikely]] {
@@ -170,7 +172,9 @@ template <class Bits, bool is_watched>
         if (is_watched && order.unordered(written, threads[lane])) return done;
         if (!is_watched || written < order.barrier) known = written / stamps::max_threads;
       }
-      if (is_watched) cells.reads[at / sizeof(Bits)].add(stamp | threads[lane], order);
+      if (is_watched && cells.reads[at / sizeof(Bits)].other < enough_readers) [[unlikely]] {
+        cells.reads[at / sizeof(Bits)].add(stamp | threads[lane], order);
+      }
     }
     out[lane] = wrap(bits_at<Bits>(data + at));
   }
@@ -200,6 +204,45 @@ template <class Bits>
   return done;
 }
 
+bool Machine::is_register(const Transfer& transfer, const Lanes& active) const {
+  const Reg offset = transfer.instruction.a;
+  return is_plain(transfer) && !transfer.memory.is_watched && !offset.varying && values(offset)[0] != nowhere &&
+         active.size() == lane_count_ && transfer.place.copy_of &&
+         transfer.place.copy_of[lane_count_ - 1] == lane_count_ - 1;
+}
+
+template <class Bits>
+[[gnu::noinline]] size_t Machine::load_register(const Transfer& transfer) {
+  const size_t first = (transfer.place.origin + values(transfer.instruction.a)[0]) / sizeof(Bits);
+  const size_t step = transfer.place.copy_stride / sizeof(Bits), count = lane_count_;
+  const Stamp* const writes = &transfer.memory.shadow.written(first);
+  const char* const data = transfer.memory.data + first * sizeof(Bits);
+  const Wrap wrap(transfer.access.dtype);
+  Word* const out = values(transfer.instruction.out).data;
+  Stamp oldest = ~Stamp{0};
+  for (size_t lane = 0; lane < count; ++lane) {
+    oldest = std::min(oldest, writes[lane * step]);
+    out[lane] = wrap(bits_at<Bits>(data + lane * step * sizeof(Bits)));
+  }
+  return oldest < transfer.place.fresh_since || transfer.tenant != 0 ? 0 : count;
+}
+
+template <class Bits>
+[[gnu::noinline]] size_t Machine::store_register(const Transfer& transfer) {
+  const size_t first = (transfer.place.origin + values(transfer.instruction.a)[0]) / sizeof(Bits);
+  const size_t step = transfer.place.copy_stride / sizeof(Bits), count = lane_count_;
+  Stamp* const writes = &transfer.memory.shadow.written(first);
+  char* const data = transfer.memory.data + first * sizeof(Bits);
+  const View<Word> given = values(transfer.instruction.b);
+  const Stamp stamp = transfer.stamp;
+  const uint32_t* const threads = thread_of_;
+  for (size_t lane = 0; lane < count; ++lane) {
+    writes[lane * step] = stamp | threads[lane];
+    write_bits(data + lane * step * sizeof(Bits), sizeof(Bits), given[lane]);
+  }
+  return count;
+}
+
 void Machine::load(const Instruction& instruction, const Lanes& active) {
   const Transfer transfer = prepare(instruction);
   Memory& memory = transfer.memory;
@@ -213,8 +256,10 @@ void Machine::load(const Instruction& instruction, const Lanes& active) {
   if (is_plain(transfer) && instruction.out.varying && !is_bool && !transfer.order.warp_barriers) {
     done = with_bits_type(transfer.bytes, [&](auto bits) {
       using Bits = decltype(bits);
-      return memory.is_watched ? load_plainly<Bits, true>(transfer, active)
-                               : load_plainly<Bits, false>(transfer, active);
+      if (is_register(transfer, active)) return load_register<Bits>(transfer);
+      if (!memory.is_watched) return load_plainly<Bits, false, true>(transfer, active);
+      return transfer.place.copy_of || !instruction.a.varying ? load_plainly<Bits, true, true>(transfer, active)
+                                                              : load_plainly<Bits, true, false>(transfer, active);
     });
   }
   std::span<const uint32_t> rest = std::span(active).subspan(done);
@@ -253,7 +298,10 @@ void Machine::store(const Instruction& instruction, const Lanes& active) {
   const Grouping* const grouping = across != 0 ? &geometry_.grouping(across) : nullptr;
   size_t done = 0;
   if (is_plain(transfer) && !transfer.memory.shadow.was_read() && !grouping && !is_tainted(instruction.b)) {
-    done = with_bits_type(transfer.bytes, [&](auto bits) { return store_plainly<decltype(bits)>(transfer, active); });
+    done = with_bits_type(transfer.bytes, [&](auto bits) {
+      using Bits = decltype(bits);
+      return is_register(transfer, active) ? store_register<Bits>(transfer) : store_plainly<Bits>(transfer, active);
+    });
   }
   for (const uint32_t lane : std::span(active).subspan(done)) {
     if (offsets[lane] == nowhere) continue;
