@@ -169,6 +169,16 @@ def test_bench_and_devices():
     assert data("devices")["devices"][0]["kind"] == "cpu"
 
 
+def test_tune_stores_records_that_build_uses():
+    outcome = data("tune", "ops.py:matmul", "n=16", "--seconds", "2", "--records", "tuned.jsonl", "-o", "best.stratir")
+    assert outcome["failed"] == 0
+    assert outcome["trace"]
+    a, b = np.random.default_rng(0).random((3, 8), "float32"), np.ones((8, 5), "float32")
+    np.savez("inputs.npz", A=a, B=b)
+    for program in (["best.stratir"], ["ops.py:matmul", "--records", "tuned.jsonl"]):
+        np.testing.assert_allclose(data("run", *program, "inputs.npz")["arrays"]["C"]["values"], a @ b, rtol=1e-5)
+
+
 MISTAKES = [
     ("run absent.py", 2, "cannot read 'absent.py'"),
     ("run ops.py", 2, "several programs: scale, widen"),

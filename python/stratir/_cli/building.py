@@ -21,7 +21,7 @@ def target_of(options: Namespace) -> Target | None:
 def scheduled(module: IRModule, options: Namespace) -> IRModule:
     if not options.autoschedule and options.records is None:
         return module
-    return stratir.autoschedule(module, target_of(options)).mod
+    return stratir.autoschedule(module, target_of(options), records=options.records).mod
 
 
 def build_module(module: IRModule, options: Namespace) -> Module:
