@@ -1,5 +1,7 @@
 """Runs the examples of each page, top to bottom: its Python in one process, and its commands one by one."""
 
+import importlib
+import inspect
 import os
 import re
 import shlex
@@ -8,6 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import stratir
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -48,3 +52,29 @@ def test_the_commands_print_what_is_shown(page, tmp_path):
 def test_the_links_lead_somewhere(page):
     links = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def call_text(name, function):
+    signature = inspect.signature(function)
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    return name + str(inspect.Signature(bare)).replace("'", '"')
+
+
+@pytest.mark.parametrize("name", ["", ".script", ".te", ".passes", ".testing", ".compat"])
+def test_the_reference_has_every_public_name(name):
+    module = importlib.import_module("stratir" + name)
+    section = (ROOT / "docs/api.md").read_text().split(f"## `stratir{name}`\n")[1].split("\n## ")[0]
+    wanted = []
+    for key in module.__all__:
+        value = getattr(module, key)
+        if inspect.isfunction(value):
+            wanted.append(call_text(key, value))
+        elif inspect.isclass(value):
+            has_members_listed = not name and key != "Schedule"
+            wanted += [key, *(member for member in vars(value) if member[0] != "_" and has_members_listed)]
+    assert [text for text in wanted if not re.search(f"`{re.escape(text)}[`(]", section)] == []
+
+
+def test_each_primitive_is_described():
+    manual = (ROOT / "docs/schedules.md").read_text()
+    assert [name for name in vars(stratir.Schedule) if name[0] != "_" and not re.search(rf"\b{name}\b", manual)] == []
