@@ -139,7 +139,8 @@ class NestReader {
     nest_.takes_any_order = reduction->is_commutative;
     const auto is_plain = [](const Expr& result) {
       const auto* update = result.as<Binary>();
-      return update && update->a.as<Variable>() && update->b.as<Variable>() && result.dtype().bits >= 32;
+      return update && update->a.as<Variable>() && update->b.as<Variable>() && !result.dtype().is_bool() &&
+             (result.dtype().bits >= 32 || result.dtype().is_integer() || update->op > BinaryOp::mul);
     };
     nest_.has_plain_sums = std::all_of(reduction->reducer.results.begin(), reduction->reducer.results.end(), is_plain);
   }

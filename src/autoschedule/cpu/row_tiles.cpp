@@ -144,7 +144,9 @@ class RowTiler {
     if (is_alone && !has_threads_ && !(nest.reduces && is_across_rows && width > strip_elements)) return {};
 
     // Short rows go several at a time, so that their chains overlap and what each needs once is done in vectors.
-    double wanted = is_alone ? 1 : std::min(row_tile_elements / length, 16.0), least = 1;
+    const auto is_known = [](const Dim& dim) { return dim.is_constant || dim.row >= 0; };
+    const bool has_known_length = std::all_of(nest.dims.begin(), nest.dims.end(), is_known);
+    double wanted = is_alone ? 1 : has_known_length ? std::min(row_tile_elements / length, 16.0) : 4, least = 1;
     if (is_across_rows) {
       wanted = is_alone ? strip_elements : column_tile_elements / length;
       least = std::min<double>(width, is_alone ? strip_elements : 4 * nest.lanes);
@@ -153,7 +155,7 @@ class RowTiler {
       least = is_across_rows ? std::min(8 * width, rows) : 1;
       wanted = halo_tile_elements / (is_across_rows ? 1 : length);
     }
-    if (has_threads_ && is_constant_) wanted = std::min(wanted, rows / enough_tasks);
+    if (has_threads_) wanted = std::min(wanted, rows / enough_tasks);
     const auto usual = static_cast<int64_t>(std::max(wanted, least));
     if (!is_alone || (nest.reduces && is_across_rows)) {
       const int64_t half = std::max<int64_t>(usual / 2, 1);

@@ -64,8 +64,14 @@ void schedule_stages(Scheduler& sch) {
 }  // namespace
 
 void schedule_function(Scheduler& sch) {
+  const auto is_plain = [](const Site& site) { return !site.block() && !site.loop(); };
+  const auto& sites = sch.tree().sites();
+  if (!sch.root() || std::any_of(sites.begin(), sites.end(), is_plain))
+    sch.attempt([&] { sch.apply("infer_blocks", {}); });
+  const std::vector<schedule::Place> authors = find_parallel_loops(sch);
   inline_stages(sch);
   schedule_stages(sch);
+  decide_threads_at_run_time(sch, authors);
 }
 
 }  // namespace stratir::autoschedule::cpu

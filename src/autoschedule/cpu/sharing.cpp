@@ -4,6 +4,7 @@
 
 #include "autoschedule/stages.h"
 #include "ir/build.h"
+#include "ir/loop_hints.h"
 #include "ir/visit.h"
 
 namespace stratir::autoschedule::cpu {
@@ -68,6 +69,23 @@ void share_remaining_loops(Scheduler& sch, const Handles& blocks) {
     if (std::find(seen.begin(), seen.end(), loop) != seen.end()) continue;
     seen.push_back(loop);
     sch.attempt([&] { sch.parallel(loop); });
+  }
+}
+
+std::vector<schedule::Place> find_parallel_loops(const Scheduler& sch) {
+  std::vector<schedule::Place> places;
+  for (const Site& site : sch.tree().sites()) {
+    if (site.loop() && site.loop()->loop_kind == LoopKind::parallel) places.push_back(site.place);
+  }
+  return places;
+}
+
+void decide_threads_at_run_time(Scheduler& sch, const std::vector<schedule::Place>& authors) {
+  const auto is_symbolic = [](const Stmt& stmt) { return stmt.as<For>() && !as_integer(stmt.get<For>().extent); };
+  for (const schedule::Place& place : find_parallel_loops(sch)) {
+    const Site& loop = *sch.tree().find(place);
+    if (std::count(authors.begin(), authors.end(), place) > 0 || !any_stmt(loop.stmt, is_symbolic)) continue;
+    sch.attempt([&] { sch.apply("annotate", {sch.handle(loop), Value(std::string(parallel_if_large_key)), 1}); });
   }
 }
 

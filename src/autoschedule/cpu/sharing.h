@@ -16,4 +16,9 @@ void share_among_threads(Scheduler& sch, const Handles& loops);
 /// Gives threads to the outermost loops of what no rule has taken, where those are proven independent.
 void share_remaining_loops(Scheduler& sch, const Handles& blocks);
 
+[[nodiscard]] std::vector<schedule::Place> find_parallel_loops(const Scheduler& sch);
+/// In a function with symbolic sizes, lets each call decide whether a parallel loop is worth its threads. The author's
+/// own loops stay as they are.
+void decide_threads_at_run_time(Scheduler& sch, const std::vector<schedule::Place>& authors);
+
 }  // namespace stratir::autoschedule::cpu

@@ -4,6 +4,7 @@
 #include "codegen/cpu/captures.h"
 #include "codegen/cpu/expressions.h"
 #include "codegen/cpu/optimize.h"
+#include "codegen/cpu/work_estimate.h"
 #include "ir/build.h"
 #include "ir/visit.h"
 #include "support/error.h"
@@ -151,7 +152,11 @@ class CpuPrinter final : public CpuExpressionPrinter {
       close();
     });
     line("struct ", task, "_closure sr_closure = {", join(packed), "};");
-    line("const int sr_status = sr->parallel_for(", print_operand(loop.extent), ", ", task, "_task, &sr_closure);");
+    const std::string trips = cat(print_operand(loop.extent));
+    const Expr is_small = is_too_small_for_threads(loop);
+    const std::string here =
+        is_small ? cat(print(is_small), " ? ", task, "_task(0, ", trips, ", &sr_closure, sr) : ") : "";
+    line("const int sr_status = ", here, "sr->parallel_for(", trips, ", ", task, "_task, &sr_closure);");
     line("if (sr_status) return sr_status;");
     close();
   }
@@ -213,6 +218,7 @@ Emitter cpu_emitter() {
   const Abilities abilities{.vectors = Abilities::Vectors::registers,
                             .signed_overflow_wraps = true,
                             .min_and_max_pass_nan = true,
+                            .has_scaling = true,
                             .has_call = CpuExpressionPrinter::has_call};
   return {abilities, CpuExpressionPrinter::is_reserved, print_cpu, compiler_options, optimize};
 }

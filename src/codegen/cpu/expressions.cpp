@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/legalize/binder.h"
+#include "codegen/legalize/approximations.h"
 #include "ir/build.h"
 #include "support/numbers.h"
 
@@ -16,6 +16,11 @@ bool is_mask(DType dtype) { return dtype.is_bool() && dtype.is_vector(); }
 
 /// How a variable holds a vector of bools: as wide as a float32's lanes, unless no register would hold that.
 DType held_mask(DType dtype) { return dtypes::i32.with_bits(std::min(32, 512 / dtype.lanes)).with_lanes(dtype.lanes); }
+
+/// A division by a literal mostly stands among other work, which hides it, or else the compiler makes a product of it.
+bool is_worth_inverting(const Expr& divisor) {
+  return divisor.as<Broadcast>() && !unbroadcast(divisor).as<FloatLiteral>();
+}
 
 Code invoke(const std::string& function, const std::string& arguments) { return {cat(function, '(', arguments, ')')}; }
 
@@ -114,6 +119,8 @@ Code CpuExpressionPrinter::print_binary(const Expr& expr) {
     return invoke(helpers_.extreme(operation.op, expr.dtype()),
                   arguments(swaps ? Exprs{operation.b, operation.a} : Exprs{operation.a, operation.b}));
   }
+  if (operation.op == BinaryOp::div && expr.dtype() == dtypes::f32.with_lanes(16) && is_worth_inverting(operation.b))
+    return invoke(helpers_.divide_by_scalar(), arguments({operation.a, unbroadcast(operation.b)}));
   if (expr.dtype().is_vector()) return vector_operation(operation);
   const int weight = is_logical(operation.op) ? 2 : 0;
   logic_depth_ += weight;
@@ -222,6 +229,7 @@ Code CpuExpressionPrinter::print_lanes(const Expr& expr) {
 Code CpuExpressionPrinter::print_call(const Expr& expr) {
   const auto& call = expr.get<Call>();
   if (info_of(call.intrinsic).group == IntrinsicInfo::Group::atomic) return print_atomic(call);
+  if (call.name == scale_function) return invoke(helpers_.scale(call.dtype), arguments(call.args));
   if (call.intrinsic == Intrinsic::call_extern || call.intrinsic == Intrinsic::call_pure_extern)
     return print_extern(call);
   if (!is_lanewise(call.intrinsic) || call.intrinsic == Intrinsic::bit_not) return Printer::print_call(expr);

@@ -30,6 +30,10 @@ class CpuHelpers {
   std::string extreme(ir::BinaryOp op, DType dtype);
   /// Gives a truth value back.
   std::string truth();
+  /// (x, n), which gives x times 2^n for a whole n.
+  std::string scale(DType vector);
+  /// (16 float32, a float32), which rounds as a division does.
+  std::string divide_by_scalar();
   /// (pointer, mask)
   std::string masked_load(DType vector);
   /// (pointer, value, mask)

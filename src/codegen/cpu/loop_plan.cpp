@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/build.h"
-#include "ir/visit.h"
+#include "ir/rewrite.h"
 #include "target/target.h"
 
 namespace stratir::codegen {
@@ -16,14 +17,50 @@ namespace {
 
 /// Past this a body is left alone, which also bounds the time that a nest of loops takes to plan.
 constexpr int max_nodes = 1000;
+constexpr size_t max_direct_items = 32;
 constexpr int heavy_nodes = 150;
 constexpr int64_t max_private_elements = 16;
 constexpr uint64_t min_trips = 4;
-constexpr uint64_t min_reduction_trips = 16;
+constexpr uint64_t min_reduction_trips = 8;
 constexpr int registers_for_a_chain = 4;
+/// Each register of partial results costs a step at the end, and a short chain overlaps with what follows it anyway.
+constexpr uint64_t steps_for_a_register = 4;
 
 bool can_reorder(BinaryOp op) {
   return op == BinaryOp::add || op == BinaryOp::mul || (op >= BinaryOp::min && op <= BinaryOp::bit_xor);
+}
+
+bool changes(const Stmt& stmt, const Expr& value, const MemoryUse& memory) {
+  const auto* store = stmt.as<Store>();
+  return store && any_expr(value, [&](const Expr& part) {
+           return part.as<Load>() && memory.may_overlap(part.get<Load>().buffer, store->buffer);
+         });
+}
+
+/// Leaves null in the binding's place if its one use is to be stored.
+void sink_into_store(Stmts& items, size_t at, const MemoryUse& memory) {
+  const Let let = items[at].get<Let>();
+  const auto is_use = [&](const Stmt& item) { return uses(item, let.var); };
+  const auto next = items.begin() + static_cast<ptrdiff_t>(at) + 1, user = std::find_if(next, items.end(), is_use);
+  if (user == items.end() || !user->as<Store>() || std::any_of(user + 1, items.end(), is_use)) return;
+  if (!user->get<Store>().value.same_as(let.var)) return;
+  if (std::any_of(next, user, [&](const Stmt& item) { return changes(item, let.value, memory); })) return;
+  *user = substitute(*user, {{let.var, let.value}});
+  items[at] = {};
+}
+
+/// Gives the next statement the value that it would load again.
+void forward_store(Stmts& items, size_t at, const MemoryUse& memory) {
+  Store store = items[at].get<Store>();
+  const Expr place = load(store.buffer, store.indices);
+  const auto is_place = [&](const Expr& part) { return equal(part, place); };
+  if (at + 1 == items.size() || changes(items[at], store.indices[0], memory) || !any_expr(items[at + 1], is_place))
+    return;
+  const Var value(store.buffer->name, store.value.dtype());
+  items[at + 1] = rewrite_exprs(items[at + 1], [&](const Expr& part) { return is_place(part) ? value : part; });
+  const Stmt let(Let{value, std::exchange(store.value, value)}, items[at].span());
+  items[at] = Stmt(std::move(store), let.span());
+  items.insert(items.begin() + static_cast<ptrdiff_t>(at), let);
 }
 
 class LoopSurvey {
@@ -41,9 +78,13 @@ class LoopSurvey {
     plan_.is_heavy = plan_.is_heavy || nodes_ > heavy_nodes;
     plan_.register_lanes = target.vector_bytes / widest_;
     const auto chains = static_cast<int>(std::bit_ceil(plan_.reductions.size()));
-    const int registers = std::clamp(2 * registers_for_a_chain / chains, 1, registers_for_a_chain);
+    int registers = std::clamp(2 * registers_for_a_chain / chains, 1, registers_for_a_chain);
+    while (!plan_.reductions.empty() && registers > 1 &&
+           trips < steps_for_a_register * registers * plan_.register_lanes)
+      registers /= 2;
+    plan_.masks_tail = plan_.is_heavy || (target.vector_bytes == 64 && !plan_.has_inner_loop);
     const int wanted = plan_.register_lanes * (is_chain && !plan_.is_heavy ? registers : 1);
-    const uint64_t most = plan_.reductions.empty() ? std::bit_ceil(trips) : std::bit_floor(trips);
+    const uint64_t most = plan_.reductions.empty() || plan_.masks_tail ? std::bit_ceil(trips) : std::bit_floor(trips);
     plan_.lanes = static_cast<int>(std::min<uint64_t>(wanted, most));
     plan_.register_lanes = std::min(plan_.register_lanes, plan_.lanes);
     return std::move(plan_);
@@ -104,7 +145,10 @@ class LoopSurvey {
   void add_reduction(const Stmt& stmt) {
     const auto* store = stmt.as<Store>();
     const auto* update = store ? store->value.as<Binary>() : nullptr;
-    if (!update || !can_reorder(update->op) || store->value.dtype().bits < 32 || store->predicate) return;
+    if (!update || !can_reorder(update->op) || store->predicate) return;
+    // Partial sums of 16-bit floats would round very differently.
+    const DType dtype = store->value.dtype();
+    if (dtype.is_bool() || (dtype.is_float() && dtype.bits < 32 && update->op <= BinaryOp::mul)) return;
     const auto moves = [&](const Expr& part) { return part.as<Load>() || defined_.contains(part.as_var()); };
     if (defined_.contains(store->buffer->data) || any_expr(store->indices[0], moves)) return;
     int touches = 0;
@@ -129,6 +173,27 @@ class LoopSurvey {
 };
 
 }  // namespace
+
+Stmt with_direct_values(const Stmt& body, const MemoryUse& memory) {
+  const auto old = items_of(body);
+  const auto is_simple = [](const Stmt& item) {
+    const auto* store = item.as<Store>();
+    const auto is_odd = [](const Expr& part) {
+      return part.has_effect() || part.dtype().is_vector() || part.dtype().is_handle();
+    };
+    return (item.as<Let>() || (store && !store->predicate)) && !any_expr(item, is_odd);
+  };
+  if (old.size() < 2 || old.size() > max_direct_items || !std::all_of(old.begin(), old.end(), is_simple)) return body;
+  Stmts items(old.begin(), old.end());
+  for (size_t at = 0; at < items.size(); ++at) {
+    if (items[at].as<Let>()) sink_into_store(items, at, memory);
+  }
+  std::erase_if(items, [](const Stmt& item) { return !item; });
+  for (size_t at = items.size(); at-- > 0;) {
+    if (items[at].as<Store>()) forward_store(items, at, memory);
+  }
+  return sequence(std::move(items));
+}
 
 std::optional<LoopPlan> plan_loop(const For& loop, const MemoryUse& memory, const Target& target) {
   if (loop.var.dtype().bits < 32 || loop.min.reads_memory() || loop.extent.reads_memory()) return std::nullopt;

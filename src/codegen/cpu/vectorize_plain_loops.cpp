@@ -59,9 +59,18 @@ class LoopVectorizer {
     const std::optional<int64_t> count = as_integer(rest);
     if (!count) return add_trips(first, ceildiv(rest, integer(plan_.register_lanes)), plan_.register_lanes, true);
     if (*count == 0) return true;
-    const auto lanes = static_cast<unsigned>(*count);
-    const bool is_masked = plan_.is_heavy && !is_power_of_two(*count);
-    return add_trips(first, integer(1), static_cast<int>(is_masked ? std::bit_ceil(lanes) : lanes), is_masked);
+    const auto lanes = static_cast<int>(*count);
+    const int last = lanes % plan_.register_lanes;
+    // Partial results stay in registers only if all that touch them have one width.
+    const bool has_partials = !plan_.reductions.empty();
+    if (!plan_.masks_tail || last == 0 || (is_power_of_two(last) && !has_partials))
+      return add_trips(first, integer(1), lanes, false);
+    if (lanes > last && !add_trips(first, integer(1), lanes - last, false)) return false;
+    const int masked =
+        has_partials ? plan_.register_lanes : static_cast<int>(std::bit_ceil(static_cast<unsigned>(last)));
+    // Strided loads have no masked form.
+    const Expr start = first + (lanes - last);
+    return add_trips(start, integer(1), masked, true) || add_trips(start, integer(1), last, false);
   }
 
   bool add_trips(const Expr& first, const Expr& count, int lanes, bool is_masked, LoopKind kind = LoopKind::serial) {
@@ -82,7 +91,12 @@ class LoopVectorizer {
       if (!body || !pays(body) || !arith::lanes_are_independent(together.get<For>(), analyzer_)) return false;
       body = arith::simplify(body, analyzer_);
     }
-    items_.push_back(is_loop ? loop(step, count, body, kind) : body);
+    if (is_loop) {
+      For steps = loop(step, count, body, kind).get<For>();
+      if (kind == LoopKind::parallel) steps.annotations = loop_.annotations;
+      body = Stmt(std::move(steps), body.span());
+    }
+    items_.push_back(body);
     return true;
   }
 
@@ -105,6 +119,14 @@ class LoopVectorizer {
       const Var halves(partial->name, value.dtype());
       items_.emplace_back(Let{halves, value});
       const int half = value.dtype().lanes / 2;
+      if (half == 2 && value.dtype().bits == 32) {
+        // Two lanes are no register, so the last steps keep four.
+        const Var pairs(partial->name, value.dtype()), all(partial->name, value.dtype());
+        items_.emplace_back(Let{pairs, binary(reduction.op, halves, Expr(Shuffle{{halves}, {2, 3, 0, 1}}))});
+        items_.emplace_back(Let{all, binary(reduction.op, pairs, Expr(Shuffle{{pairs}, {1, 0, 3, 2}}))});
+        value = lane_of(all, 0);
+        break;
+      }
       value = binary(reduction.op, shuffle_range({halves}, {0, half}), shuffle_range({halves}, {half, half}));
     }
     const auto& cell = reduction.cell.get<Load>();
@@ -131,9 +153,11 @@ class PlainLoopRewriter final : public arith::ScopedRewriter {
 
   Stmt visit(const Stmt& stmt) override {
     Stmt result = ScopedRewriter::visit(stmt);
-    const auto* loop = result.as<For>();
-    const std::optional<LoopPlan> plan = loop ? plan_loop(*loop, memory_, target_) : std::nullopt;
-    const Stmt vectorized = plan ? LoopVectorizer(*loop, *plan, analyzer()).run() : Stmt();
+    if (!result.as<For>()) return result;
+    For loop = result.get<For>();
+    loop.body = with_direct_values(loop.body, memory_);
+    const std::optional<LoopPlan> plan = plan_loop(loop, memory_, target_);
+    const Stmt vectorized = plan ? LoopVectorizer(loop, *plan, analyzer()).run() : Stmt();
     return vectorized ? vectorized : result;
   }
 

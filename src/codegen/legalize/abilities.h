@@ -16,6 +16,7 @@ struct Abilities {
   bool min_and_max_pass_nan = false;
   bool has_lazy_operators = true;   ///< `?:`, `&&` and `||`. Without them, those that guard a load become branches.
   bool has_bfloat16_casts = false;  ///< To and from float32. Those of float16 are always the emitter's.
+  bool has_scaling = false;         ///< `scale_function` is one instruction, where registers have 64 bytes.
 
   /// Whether a math function, a bit function or an atomic is there for the types of this call. Every emitter needs
   /// sqrt, floor, ceil, trunc, nearbyint, pow, log2, the trigonometric and hyperbolic functions, `abs` of floats,

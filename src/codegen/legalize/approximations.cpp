@@ -25,6 +25,9 @@ constexpr int rounder_bits = 0x4b400000;
 
 Expr signed_bits(const Expr& x) { return reinterpret(dtypes::i32.with_lanes(x.dtype().lanes), x); }
 Expr from_bits(const Expr& bits) { return reinterpret(dtypes::f32.with_lanes(bits.dtype().lanes), bits); }
+Expr with_sign_of(const Expr& x, const Expr& size) {
+  return from_bits(bit_or(bits_of(size), bit_and(bits_of(x), int64_t{1} << 31)));
+}
 Expr clamp(const Expr& x, double low, double high) { return min(max(x, like(x, low)), like(x, high)); }
 
 /// The constant term comes first.
@@ -36,7 +39,11 @@ Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
 }
 
 /// `value` times 2^n, where `biased` is n + `rounder`. Two factors reach denormals and overflow with one rounding.
-Expr scale(Binder& binder, const Expr& value, const Expr& biased) {
+Expr scale(Binder& binder, const Expr& value, const Expr& biased, bool has_scaling) {
+  if (has_scaling) {
+    const Exprs operands{value, biased - like(value, rounder)};
+    return Expr(Call{value.dtype(), Intrinsic::call_pure_extern, operands, std::string(scale_function)});
+  }
   const Expr both = binder.share(bits_of(biased) - (rounder_bits - 2 * exponent_bias), "exponents");
   const Expr first = binder.share(apply(BinaryOp::shift_right, both, 1), "exponent");
   const auto power = [](const Expr& exponent) {
@@ -45,24 +52,42 @@ Expr scale(Binder& binder, const Expr& value, const Expr& biased) {
   return value * power(first) * power(both - first);
 }
 
-}  // namespace
+/// A power as `mantissa` times 2^n, where `biased` is n + `rounder`.
+struct Power {
+  Expr mantissa;
+  Expr biased;
 
-Expr approximate_exp(Binder& binder, const Expr& x) {
-  const Expr bounded = binder.share(clamp(x, -104, 89), "bounded");
-  const Expr biased = binder.share(bounded * like(x, std::numbers::log2e) + like(x, rounder), "biased");
+  /// For a power that is known to be a normal number. A NaN gives any value.
+  [[nodiscard]] Expr normal() const {
+    return from_bits(bits_of(mantissa) + apply(BinaryOp::shift_left, bits_of(biased), mantissa_bits));
+  }
+};
+
+Power power_of_e(Binder& binder, const Expr& x) {
+  const Expr biased = binder.share(x * like(x, std::numbers::log2e) + like(x, rounder), "biased");
   const Expr n = binder.share(biased - like(x, rounder), "power");
-  const Expr r = binder.share(bounded - n * like(x, ln2_high) - n * like(x, ln2_low), "reduced");
+  const Expr r = binder.share(x - n * like(x, ln2_high) - n * like(x, ln2_low), "reduced");
   // e^r for |r| <= ln(2) / 2
-  return scale(binder, polynomial(r, {1, 1, 0.49999994, 0.16666521, 0.041668266, 0.008368676, 0.0013820743}), biased);
+  return {polynomial(r, {1, 1, 0.49999994, 0.16666521, 0.041668266, 0.008368676, 0.0013820743}), biased};
 }
 
-Expr approximate_exp2(Binder& binder, const Expr& x) {
-  const Expr bounded = binder.share(clamp(x, -151, 129), "bounded");
-  const Expr biased = binder.share(bounded + like(x, rounder), "biased");
-  const Expr r = binder.share(bounded - (biased - like(x, rounder)), "reduced");
+Power power_of_two(Binder& binder, const Expr& x) {
+  const Expr biased = binder.share(x + like(x, rounder), "biased");
+  const Expr r = binder.share(x - (biased - like(x, rounder)), "reduced");
   // 2^r for |r| <= 1/2
-  return scale(binder, polynomial(r, {1, 0.6931472, 0.24022648, 0.055503596, 0.009618499, 0.001339097, 0.0001532931}),
-               biased);
+  return {polynomial(r, {1, 0.6931472, 0.24022648, 0.055503596, 0.009618499, 0.001339097, 0.0001532931}), biased};
+}
+
+}  // namespace
+
+Expr approximate_exp(Binder& binder, const Expr& x, bool has_scaling) {
+  const Power power = power_of_e(binder, binder.share(clamp(x, -170, 89), "bounded"));
+  return scale(binder, power.mantissa, power.biased, has_scaling);
+}
+
+Expr approximate_exp2(Binder& binder, const Expr& x, bool has_scaling) {
+  const Power power = power_of_two(binder, binder.share(clamp(x, -245, 129), "bounded"));
+  return scale(binder, power.mantissa, power.biased, has_scaling);
 }
 
 Expr approximate_log(Binder& binder, const Expr& x) {
@@ -88,8 +113,10 @@ Expr approximate_tanh(Binder& binder, const Expr& x) {
   const Expr square = binder.share(x * x, "square");
   // tanh(x) / x - 1, over x^2
   const Expr tail = square * polynomial(square, {-0.33333284, 0.13331486, -0.053743172, 0.020649709, -0.005716203});
-  const Expr far = like(x, 1) - apply(BinaryOp::div, like(x, 2), call(Intrinsic::exp, {size + size}) + like(x, 1));
-  return call(Intrinsic::copysign, {select(lt(size, like(x, 0.625)), size * tail + size, far), x});
+  // Past 10 it rounds to 1.
+  const Expr power = power_of_e(binder, binder.share(min(size + size, like(x, 20)), "bounded")).normal();
+  const Expr far = like(x, 1) - apply(BinaryOp::div, like(x, 2), power + like(x, 1));
+  return with_sign_of(x, select(ge(size, like(x, 0.625)), far, size * tail + size));
 }
 
 Expr approximate_erf(Binder& binder, const Expr& x) {
@@ -102,8 +129,8 @@ Expr approximate_erf(Binder& binder, const Expr& x) {
   const Expr t = binder.share(min(size, like(x, 4)) - like(x, 1), "beyond_one");
   const Expr exponent =
       polynomial(t, {-2.6684167, -3.8072214, -1.2164007, -0.059708573, 0.0139767295, -0.0024130412, 0.00020959914});
-  const Expr far = like(x, 1) - call(Intrinsic::exp2, {exponent});
-  return call(Intrinsic::copysign, {select(lt(size, like(x, 1)), size * tail + size, far), x});
+  const Expr far = like(x, 1) - power_of_two(binder, binder.share(exponent, "exponent")).normal();
+  return with_sign_of(x, select(ge(size, like(x, 1)), far, size * tail + size));
 }
 
 }  // namespace stratir::codegen

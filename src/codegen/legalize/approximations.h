@@ -5,8 +5,12 @@
 /// They are right on NaN, infinities, signed zeros and denormals. docs/cpu.md gives their measured errors.
 namespace stratir::codegen {
 
-[[nodiscard]] ir::Expr approximate_exp(Binder& binder, const ir::Expr& x);
-[[nodiscard]] ir::Expr approximate_exp2(Binder& binder, const ir::Expr& x);
+/// The name of a pure call (x, n) that gives x times 2^n for a whole n.
+inline constexpr std::string_view scale_function = "sr_scale_by_power_of_two";
+
+/// With `has_scaling` these two use that call. The results are the same.
+[[nodiscard]] ir::Expr approximate_exp(Binder& binder, const ir::Expr& x, bool has_scaling);
+[[nodiscard]] ir::Expr approximate_exp2(Binder& binder, const ir::Expr& x, bool has_scaling);
 [[nodiscard]] ir::Expr approximate_log(Binder& binder, const ir::Expr& x);
 [[nodiscard]] ir::Expr approximate_tanh(Binder& binder, const ir::Expr& x);
 [[nodiscard]] ir::Expr approximate_erf(Binder& binder, const ir::Expr& x);

@@ -119,11 +119,12 @@ class MathExpander final : public Binder {
   }
 
   Expr approximate(Intrinsic intrinsic, const Expr& x) {
+    const bool has_scaling = abilities_.has_scaling && target_.vector_bytes == 64 && x.dtype().bytes() >= 16;
     switch (intrinsic) {
       case Intrinsic::exp:
-        return approximate_exp(*this, x);
+        return approximate_exp(*this, x, has_scaling);
       case Intrinsic::exp2:
-        return approximate_exp2(*this, x);
+        return approximate_exp2(*this, x, has_scaling);
       case Intrinsic::log:
         return approximate_log(*this, x);
       case Intrinsic::tanh:

@@ -70,7 +70,7 @@ void require_free_order(const Site& block, const Sites& chain, Facts& facts) {
     return;
   }
   const Iterators within = iterators_of(block.loops(chain[0]->parent));
-  auto map = IterMap::detect(values_of(*block.block()), within, block.block()->predicate, facts);
+  auto map = map_bindings(*block.block(), within, facts);
   if (!map || !map->is_dense()) {
     require_affine(block, facts);
     map = map_bindings(*block.block(), iterators_of(block.loops()), facts);

@@ -1,0 +1,9 @@
+#pragma once
+#include <string_view>
+
+namespace stratir::ir {
+
+/// An annotation of a parallel loop of symbolic size: a call that gives it little work runs it on the calling thread.
+inline constexpr std::string_view parallel_if_large_key = "parallel_if_large";
+
+}  // namespace stratir::ir
