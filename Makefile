@@ -9,9 +9,9 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 BUILD_PACKAGES := g++ ccache
 TEST_PACKAGES := clang libgtest-dev mesa-vulkan-drivers vulkan-validationlayers libvulkan-dev spirv-tools spirv-headers \
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
-CPP_FILES = $(shell find src tests -name '*.h' -o -name '*.cpp')
+CPP_FILES = $(shell find src include examples tests -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test test-frameworks bench sanitize fuzz fuzz-parser build build-tests lint format clean
+.PHONY: demo test test-frameworks bench sanitize fuzz fuzz-parser build build-tests dist lint format clean
 
 demo: build
 	python examples/demo.py
@@ -73,6 +73,16 @@ lint: build-tests $(VENV)/has-lint
 	tools/list-units $(BUILD) | xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD) --config-file=.clang-tidy --quiet
 	clang-tidy --quiet tests/fuzz/parser_fuzzer.cpp -- -std=c++20 -Isrc
 
+# The wheel is built from the sdist, for the Python of $(VENV), and tagged with the oldest Linux that it runs on.
+dist: $(VENV)/has-dist
+	tools/install-packages g++
+	rm -rf dist $(BUILD)/dist
+	python -m build --outdir $(BUILD)/dist
+	auditwheel show $(BUILD)/dist/*.whl
+	auditwheel repair --wheel-dir dist $(BUILD)/dist/*.whl
+	cp $(BUILD)/dist/*.tar.gz dist
+	twine check --strict dist/*
+
 format: $(VENV)/has-lint
 	ruff format .
 	clang-format -i $(CPP_FILES)
@@ -97,7 +107,7 @@ $(FRAMEWORKS)/has-frameworks: requirements/frameworks.txt | $(VENV)/bin/python
 	touch $@
 
 clean:
-	rm -rf $(BUILD) python/stratir/_core.*.so
+	rm -rf $(BUILD) python/stratir/_core.*.so python/stratir/include python/stratir/lib
 
 $(VENV)/bin/python:
 	tools/make-environment $(VENV)

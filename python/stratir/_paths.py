@@ -1,13 +1,15 @@
 """Where the package keeps the C runtime."""
 
-from pathlib import Path
+import os
+
+from stratir import _core
 
 
 def get_include() -> str:
     """Give the folder that holds `stratir/runtime.h`, for a C compiler's `-I`."""
-    return str(Path(__file__).with_name("include"))
+    return os.path.join(os.path.dirname(_core.__file__), "include")
 
 
 def get_library_dir() -> str:
     """Give the folder that holds `libstratir_runtime.so`, for a linker's `-L`."""
-    return str(Path(__file__).with_name("lib"))
+    return os.path.join(os.path.dirname(_core.__file__), "lib")

@@ -57,6 +57,9 @@ nb::object call(const Object& callee, const nb::args& positional, const nb::kwar
 nb::object attribute(const Object& object, const nb::str& key) {
   const std::string name = to_text(key);
   if (const auto* type = object.as<script::Type>(); type && name == "_dtype") return to_str(type->dtype.name());
+  if (const auto* native = object.as<script::Native>(); native && name == "_parameters") {
+    return to_str(native->builtin->signature);
+  }
   if (name.starts_with('_')) throw nb::attribute_error(name.c_str());
   try {
     return from_object(Interpreter().attribute(object, name));

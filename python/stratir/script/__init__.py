@@ -11,12 +11,14 @@ from stratir.script._scope import Scope
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
-    from typing import Any
+
+    from stratir.script._stubs import modules as I
+    from stratir.script._stubs import tensor_ir as T
+else:
+    T = Language("tirx")
+    I = Language("ir")  # noqa: E741
 
 __all__ = ["I", "T", "from_source"]
-
-T: Any = Language("tirx")
-I: Any = Language("ir")  # noqa: E741
 
 
 def from_source(
