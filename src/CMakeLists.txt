@@ -29,7 +29,7 @@ stratir_folder(codegen arith target)
 stratir_folder(driver lower codegen runtime sim script)
 
 # The simulator's loops over lanes are worth vectorising, and are too slow to test with in an unoptimised build.
-file(GLOB simulator_loops sim/machine.cpp sim/machine_memory.cpp sim/machine_threads.cpp sim/machine_transfers.cpp sim/operations.cpp sim/shadow.cpp)
+file(GLOB simulator_loops sim/machine.cpp sim/machine_memory.cpp sim/machine_threads.cpp sim/machine_transfers.cpp sim/matrices.cpp sim/operations.cpp sim/shadow.cpp)
 if(NOT STRATIR_SANITIZE)
   set_source_files_properties(${simulator_loops} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
 endif()

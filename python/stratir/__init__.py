@@ -11,6 +11,7 @@ from stratir._explain import Explanation, explain
 from stratir._paths import get_include, get_library_dir
 from stratir._schedule import Schedule
 from stratir._sim import check
+from stratir._tensor_intrin import TensorIntrin
 from stratir._trace import Trace
 from stratir._tune import tune
 
@@ -28,6 +29,7 @@ __all__ = [
     "ScheduleError",
     "Target",
     "Tensor",
+    "TensorIntrin",
     "Trace",
     "autoschedule",
     "build",

@@ -435,6 +435,10 @@ class Schedule:
         """Wrap a loop, or blocks that follow one another, in a new block whose axes count tiles."""
         return self._blocks("blockize", target, preserve_unit_iters)[0]
 
+    def tensorize(self, block_or_loop: Block | LoopRV, tensor_intrin: str, preserve_unit_iters: bool = True) -> None:
+        """Replace a loop, or the body of a block that `blockize` made, by the `TensorIntrin` of that name."""
+        self._apply("tensorize", block_or_loop, tensor_intrin, preserve_unit_iters)
+
     # Annotations
 
     def annotate(self, block_or_loop: Block | LoopRV, ann_key: str, ann_val: object) -> None:

@@ -74,7 +74,24 @@ Trace with_decision(Trace trace, size_t index, nb::handle decision) {
   return trace;
 }
 
+std::optional<schedule::TensorIntrinsic> registered_intrinsic(std::string_view name) {
+  const nb::object found = nb::module_::import_("stratir._tensor_intrin").attr("_registered").attr("get")(to_str(name));
+  if (found.is_none()) return std::nullopt;
+  return schedule::TensorIntrinsic{nb::cast<ir::Function>(found[0]), nb::cast<ir::Function>(found[1])};
+}
+
+nb::object built_in_intrinsic(nb::handle name) {
+  const auto found = schedule::built_in_intrinsic(to_text(name));
+  return found ? nb::object(nb::make_tuple(found->description, found->implementation)) : nb::none();
+}
+
+void replay(Schedule& self, const Trace& trace) {
+  self.use_intrinsics(registered_intrinsic);
+  self.replay(trace.instructions);
+}
+
 nb::list apply(Schedule& self, nb::handle name, nb::handle arguments) {
+  self.use_intrinsics(registered_intrinsic);
   const schedule::Handles results = self.apply(to_text(name), to_arguments(arguments, 0));
   return to_python(ir::Exprs(results.begin(), results.end()));
 }
@@ -82,6 +99,10 @@ nb::list apply(Schedule& self, nb::handle name, nb::handle arguments) {
 }  // namespace
 
 void bind_schedule(nb::module_& module) {
+  module.def("built_in_intrinsic", built_in_intrinsic, nb::arg().none());
+  module.def("check_intrinsic", [](const ir::Function& description, const ir::Function& implementation) {
+    schedule::check_intrinsic({description, implementation});
+  });
   nb::class_<Trace>(module, "Trace")
       .def_static(
           "from_json", [](nb::handle json) { return Trace{schedule::trace_from_json(to_value(json))}; },
@@ -94,7 +115,7 @@ void bind_schedule(nb::module_& module) {
       .def(nb::init<const ir::Module&>())
       .def("copy", [](const Schedule& self) { return self; })
       .def("apply", apply)
-      .def("replay", [](Schedule& self, const Trace& trace) { self.replay(trace.instructions); })
+      .def("replay", replay)
       .def("seed", &Schedule::seed)
       .def("fork_seed", &Schedule::fork_seed)
       .def("module", &Schedule::module)

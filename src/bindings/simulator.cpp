@@ -7,6 +7,7 @@
 #include "bindings/devices.h"
 #include "driver/check.h"
 #include "driver/devices.h"
+#include "lower/pipeline.h"
 #include "target/target.h"
 
 namespace stratir::bindings {
@@ -74,7 +75,7 @@ nb::object simulate(const ir::Module& module, const std::string& key, nb::handle
   sim::Outcome outcome;
   {
     const nb::gil_scoped_release unlocked;
-    outcome = sim::Program(module, key).run(request.arguments.value(), options);
+    outcome = sim::Program(lower::with_tensor_cores_lowered(module), key).run(request.arguments.value(), options);
   }
   outcome.raise_findings();
   const DType type = request.function->return_type;

@@ -32,7 +32,7 @@ SimulatedCall run(const sim::Program& program, const Sample& sample, const sim::
 /// Made-up sizes are ragged, unless the function's assertions want round ones.
 SimulatedCall run_first(const ir::Module& module, std::string_view key, const CheckOptions& given,
                         const sim::Options& options, bool any_sign) {
-  const sim::Program program(module, key);
+  const sim::Program program(lower::with_tensor_cores_lowered(module), key);
   if (given.sample) return run(program, *given.sample, options);
   const ir::Function& function = *module.find(key);
   if (ir::any_stmt(function.body, [](const ir::Stmt& stmt) { return stmt.as<ir::Assert>() != nullptr; })) {
@@ -111,7 +111,7 @@ void Verifier::compare(std::string_view pass, const ir::Module& module, const si
   sim::Outcome outcome;
   try {
     ir::verify(*module.find(key_));
-    outcome = sim::Program(module, key_).run(after.arguments(), options);
+    outcome = sim::Program(lower::with_tensor_cores_lowered(module), key_).run(after.arguments(), options);
     outcome.raise_findings();
   } catch (const Error& error) {
     throw blame("breaks an invariant", error.span(), error.cause());

@@ -14,6 +14,7 @@
 #include "lower/inline_calls.h"
 #include "lower/lower_allreduce.h"
 #include "lower/lower_reductions.h"
+#include "lower/matrices/tensor_cores.h"
 #include "lower/overlap_tails.h"
 #include "lower/pipelines/marks.h"
 #include "lower/pipelines/pipelines.h"
@@ -75,8 +76,10 @@ constexpr Pass to_loops[] = {
     {"mark_pipelines", plain<mark_pipelines>},
     {"expand_async_copies", plain<ir::expand_async_copies>},
     {"lower_reductions", plain<lower_reductions>},
+    {"address_matrices", plain<address_matrices>},
     {"remove_blocks", plain<remove_blocks>},
     {"resolve_views", plain<resolve_views>},
+    {"lower_tensor_cores", plain<lower_tensor_cores>},
     {"apply_hints", plain<apply_hints>},
     {"place_buffers", plain<memory::place_buffers>},
     {"shrink_buffers", plain<memory::shrink_buffers>},
@@ -92,6 +95,7 @@ constexpr Pass to_kernels[] = {
     {"prepare_host_code", for_target<prepare_host_code>, gpu_only},
     {"settle_async_copies", for_target<settle_async_copies>},
     {"unify_threads", plain<unify_threads>},
+    {"check_tensor_cores", [](const Job& job) { return check_tensor_cores(job.function, *job.target), job.function; }},
     {"interleave_virtual_threads", plain<interleave_virtual_threads>},
     {"lower_allreduce", for_target<lower_allreduce>},
     {"lower_warp_buffers", for_target<memory::lower_warp_buffers>},
@@ -167,6 +171,15 @@ Function lower(const Function& function, const ir::Module& module, const Target*
     if (pass->name == options.stop_after) break;
   }
   return result;
+}
+
+ir::Module with_tensor_cores_lowered(ir::Module module) {
+  const ir::Module given = module;
+  for (ir::Module::Entry& entry : module.functions) {
+    if (!has_fragment_calls(entry.function)) continue;
+    entry.function = lower(entry.function, given, nullptr, {.stop_after = "lower_tensor_cores"});
+  }
+  return module;
 }
 
 Function run_pass(std::string_view name, const Function& function, const ir::Module& module, const Target* target) {

@@ -31,4 +31,7 @@ struct Options {
 /// The passes that `lower` runs for this target on a function of the level *blocks*, in order.
 [[nodiscard]] std::vector<std::string_view> pass_names(const Target* target);
 
+/// The simulator knows no fragments, so a function with TVM's calls for tensor cores is lowered until they are gone.
+[[nodiscard]] ir::Module with_tensor_cores_lowered(ir::Module module);
+
 }  // namespace stratir::lower

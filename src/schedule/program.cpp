@@ -88,6 +88,11 @@ Program::Program(const Function& function)
   original_ = tree_ = std::make_shared<const Tree>(function.with_body(body_));
 }
 
+void Program::adopt_edits(const Program& copy) {
+  body_ = copy.body_;
+  blocks_ = copy.blocks_;
+}
+
 void Program::commit() {
   if (body_.same_as(tree_->function().body) && params_.empty()) return;
   Function function = tree_->function().with_body(body_);

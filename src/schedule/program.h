@@ -19,6 +19,8 @@ class Program {
   void commit();
   /// Commits a whole new body, whose blocks are numbered, and takes it for the function as it came.
   void start_again(const ir::Stmt& body);
+  /// Takes over what a copy of this has become. The sites of `tree()` stay valid.
+  void adopt_edits(const Program& copy);
   /// The function as users see it, without the blocks' numbers.
   [[nodiscard]] const ir::Function& published();
   [[nodiscard]] ir::Stmt published(const Site& site);

@@ -95,6 +95,8 @@ void Schedule::replay(const Trace& trace) {
   state_ = std::move(next.state_);
 }
 
+void Schedule::use_intrinsics(IntrinsicSource source) { state_->intrinsics = source; }
+
 void Schedule::seed(uint64_t seed) { state_->random = Random(seed); }
 
 uint64_t Schedule::fork_seed() { return state_->random.next() % INT32_MAX + 1; }

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "ir/function.h"
+#include "schedule/tensor_intrinsic.h"
 #include "schedule/trace.h"
 
 namespace stratir::schedule {
@@ -27,6 +28,8 @@ class Schedule {
   Handles apply(std::string_view name, Arguments arguments);
   /// Applies all of a trace, or none of it.
   void replay(const Trace& trace);
+  /// Where `tensorize` looks a name up, before it tries the built-in ones.
+  void use_intrinsics(IntrinsicSource source);
   void seed(uint64_t seed);
   /// Draws a seed for another schedule.
   [[nodiscard]] uint64_t fork_seed();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "schedule/primitives/primitives.h"
+#include "schedule/tensor_intrinsic.h"
 #include "schedule/trace.h"
 
 namespace stratir::schedule {
@@ -39,6 +40,7 @@ struct State {
   size_t traced_handles = 0;
   Trace trace;
   Random random;
+  IntrinsicSource intrinsics = nullptr;
 };
 
 /// One call of a primitive. It reads the arguments, and holds what the call makes until that is known to be right.
@@ -84,6 +86,7 @@ class Step {
   /// Records what a `sample_` call chose.
   void decide(Argument decision) { arguments_.back() = std::move(decision); }
   [[nodiscard]] Random& random() { return random_; }
+  [[nodiscard]] IntrinsicSource intrinsics() const { return state_.intrinsics; }
   void work_on_chosen_function() { moves_work_ = true; }
 
   /// "loop 'i' of block 'C'", for all that the arguments have named so far.

@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "schedule/analysis/dataflow.h"
+#include "schedule/primitives/tensorize.h"
 #include "schedule/refusal.h"
 #include "schedule/sampling.h"
 
@@ -194,6 +195,15 @@ void run_blockize(Step& step) {
   step.give(blockize(step.program(), loop, step.flag(step[1])));
 }
 
+void run_tensorize(Step& step) {
+  const Site& site = step.site(step[0]);
+  const std::string& name = step.text(step[1]);
+  std::optional<TensorIntrinsic> intrinsic = step.intrinsics() ? step.intrinsics()(name) : std::nullopt;
+  if (!intrinsic) intrinsic = built_in_intrinsic(name, site.stmt.span());
+  if (!intrinsic) refuse(cat("there is no intrinsic named ", quote(name)), "register it with TensorIntrin.register");
+  tensorize(step.program(), site, *intrinsic, step.flag(step[2]));
+}
+
 std::vector<Primitive> make_table() {
   const Parameter block{"block"}, loop{"loop"}, either{"block_or_loop"}, loops{"loops", {}, true};
   const Parameter read{"read_buffer_index"}, write{"write_buffer_index"}, scope{"storage_scope"}, map{"index_map"};
@@ -260,6 +270,7 @@ std::vector<Primitive> make_table() {
     infer_blocks(step.program());
   });
   add("blockize", {{"target"}, unit_iters}, run_blockize);
+  add("tensorize", {either, {"tensor_intrin"}, unit_iters}, run_tensorize);
   return table;
 }
 

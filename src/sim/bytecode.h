@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/hierarchy.h"
+#include "ir/expr.h"
 #include "sim/counts.h"
 #include "sim/finding.h"
 #include "sim/operations.h"
@@ -54,6 +54,9 @@ enum class Op : uint8_t {
   barrier,      ///< For the `ir::Scope` `number`.
   shuffle,      ///< out = a of another lane. `number` is the intrinsic, and extra is (mask, lane, width).
   active_mask,  ///< out = the active lanes of the warp.
+  warp_place,   ///< out = the thread's place in its warp.
+  load_matrix,  ///< Matrix call `number`. extra is the lanes of the thread's row, and then those of the result.
+  mma,          ///< Matrix call `number`. extra is the lanes of a, b, c and the result.
   reduce,       ///< Across the axes `number`. extra is (totals..., others...), and body adds the others to the totals.
   allocate,     ///< Storage `number` is new, and has a bytes.
   commit,       ///< Closes each lane's group of asynchronous copies.
@@ -154,6 +157,7 @@ struct Bytecode {
   std::vector<Access> accesses;
   std::vector<Region> regions;
   bool has_warp_barriers = false;
+  ir::Exprs matrix_calls;
   bool has_async_copies = false;
   bool has_probes = false;
   std::vector<Probe> probes;

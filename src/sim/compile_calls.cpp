@@ -184,6 +184,7 @@ Reg Compiler::call(const ir::Expr& expr, int lane) {
       break;
   }
   const ir::IntrinsicInfo& info = info_of(call.intrinsic);
+  if (info.group == ir::IntrinsicInfo::Group::matrix) return matrix(expr, lane);
   if (info.group == ir::IntrinsicInfo::Group::warp) return shuffle(expr, lane);
   if (info.group == ir::IntrinsicInfo::Group::atomic) return atomic(expr, call.intrinsic, lane);
   if (const MathFunction* function = find_math(info.name)) return math(*function, call, lane);

@@ -133,6 +133,9 @@ class Compiler {
   void note_write(int storage);
   void settle_storages();
 
+  // matrices.cpp
+  Reg matrix(const ir::Expr& expr, int lane);
+
   // probes.cpp
   void probe(Count::Kind kind, Reg value, int site, int width);
   /// Counts one request, in which each thread moves `width` bytes from `element` on.

@@ -152,6 +152,15 @@ void Machine::execute(const Code& code, Lanes& active) {
       case Op::active_mask:
         active_mask(instruction, active);
         break;
+      case Op::warp_place:
+        warp_place(instruction, active);
+        break;
+      case Op::load_matrix:
+        load_matrix(instruction, active);
+        break;
+      case Op::mma:
+        mma(instruction, active);
+        break;
       case Op::reduce:
         reduce(instruction, active);
         break;

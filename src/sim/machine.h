@@ -153,6 +153,13 @@ class Machine {
   void wait_for_copies(const Instruction& instruction, const Lanes& active);
   void report_copy(const Instruction& instruction, uint32_t lane, Stamp started);
 
+  // matrices.cpp
+  void warp_place(const Instruction& instruction, const Lanes& active);
+  /// The first lane of each warp that takes part. One with a lane missing is a finding.
+  [[nodiscard]] Lanes whole_warps(const Instruction& instruction, const Lanes& active);
+  void load_matrix(const Instruction& instruction, const Lanes& active);
+  void mma(const Instruction& instruction, const Lanes& active);
+
   // probes.cpp
   void probe(const Instruction& instruction, const Lanes& active);
   void count_block(const Instruction& launch, Lanes& all);

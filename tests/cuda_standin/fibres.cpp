@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "guarded.h"
+#include "matrices.h"
 #include "support/numbers.h"
 #include "support/text.h"
 
@@ -218,6 +219,7 @@ std::optional<Failure> run_grid(const Kernel& kernel, Index grid, Index block, s
       .shared_array = shared_array,
       .dynamic_shared = [] { return shared_array(0, 0, 16); },
       .fail = fail,
+      .run_matrix_instruction = run_matrix_instruction,
       .narrow = [](double x, bool bfloat) { return bfloat ? stratir::bfloat16_bits(x) : stratir::float16_bits(x); },
       .widen = [](unsigned short x,
                   bool bfloat) { return bfloat ? stratir::bfloat16_value(x) : stratir::float16_value(x); },

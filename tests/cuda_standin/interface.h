@@ -24,6 +24,7 @@ struct Services {
   void* (*dynamic_shared)();
   /// Ends the launch, and does not return.
   void (*fail)(Fault fault, const char* what, int line);
+  const char* (*run_matrix_instruction)(const char* text, void** const* operands, Bits shared_window);
   unsigned short (*narrow)(double value, bool bfloat);
   float (*widen)(unsigned short bits, bool bfloat);
 };

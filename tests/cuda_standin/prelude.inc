@@ -53,6 +53,23 @@ struct Place {
 static Bits shared_window;
 static void* shared_pointer(unsigned place) { return reinterpret_cast<void*>(shared_window | place); }
 
+/// An instruction of tensor cores. The warp's first lane runs it, while the others wait with their operands.
+template <class... Operands>
+void matrix_instruction(const char* text, const Operands&... operands) {
+  static void** waiting[1024];
+  void* own[] = {const_cast<Operands*>(&operands)...};
+  void*** const warp = waiting + ((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x - lane());
+  warp[lane()] = own;
+  services->exchange(0xffffffff, 0, 0);
+  for (int other = 0; other < 32; ++other) {
+    if (!warp[other]) services->fail(Fault::other, "a lane is missing from an instruction of tensor cores", 0);
+  }
+  const char* const fault = lane() == 0 ? services->run_matrix_instruction(text, warp, shared_window) : nullptr;
+  if (fault) services->fail(Fault::misaligned_address, fault, 0);
+  services->exchange(0xffffffff, 0, 0);
+  warp[lane()] = nullptr;
+}
+
 }  // namespace standin
 
 inline unsigned long __cvta_generic_to_shared(const void* pointer) {

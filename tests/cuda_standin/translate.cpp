@@ -1,5 +1,6 @@
 #include "translate.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "embedded.h"
@@ -76,9 +77,31 @@ std::string copy_instruction(const std::string& line) {
   return cat("standin::", starts_copy ? "start_copy" : name.substr(name.rfind('.') + 1), '(', operands, ");");
 }
 
+/// Each `asm` statement with `mma.sync` or `ldmatrix` becomes a call that is given its text and its operands.
+std::string with_matrix_calls(std::string text) {
+  for (const std::string_view name : {"mma.sync.", "ldmatrix.sync."}) {
+    const std::string head = cat("asm volatile(\"", name);
+    for (size_t start = text.find(head); start != std::string::npos; start = text.find(head, start)) {
+      const size_t quote = text.find('"', start), operands = text.find('"', quote + 1) + 1,
+                   end = text.find(';', operands);
+      std::string call = cat("standin::matrix_instruction(", text.substr(quote, operands - quote));
+      for (size_t at = text.find("\"(", operands); at < end; at = text.find("\"(", at)) {
+        const size_t open = ++at;
+        for (int depth = 0; at == open || depth > 0; ++at)
+          depth += (text[at] == '(' ? 1 : 0) - (text[at] == ')' ? 1 : 0);
+        append(call, ", ", text.substr(open, at - open));
+      }
+      call.append(std::count(&text[start], &text[end], '\n'), '\n');
+      text.replace(start, end - start, call + ')');
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
-std::string translate(std::string_view cuda) {
+std::string translate(std::string_view given) {
+  const std::string cuda = with_matrix_calls(std::string(given));
   std::string out = cat(prelude_text, "\n#line 1 \"kernel.cu\"\n");
   const bool has_copies = cuda.find("cp.async.") != std::string_view::npos;
   if (has_copies) out.insert(std::string_view(prelude_text).size(), copies_text);

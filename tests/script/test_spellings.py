@@ -87,8 +87,7 @@ def test_printed_text_has_its_dialect_in_a_comment(comment, line):
 @pytest.mark.parametrize(
     ("body", "name"),
     [
-        ("T.tvm_fill_fragment(A.data, 16, 16, 16, 0, T.float32(0))", "tvm_fill_fragment"),
-        ('T.evaluate(T.ptx_ldmatrix(False, 4, ".b16", A.data, 0, A.data, n, dtype="float16"))', "ptx_ldmatrix"),
+        ("T.tvm_bmma_sync(A.data, 0, A.data, 0, A.data, 0, A.data, 0)", "tvm_bmma_sync"),
         ('T.ptx_cp_async_bulk("uint8", A.data, 0, A.data, 4, 16, 0)', "ptx_cp_async_bulk"),
         ("T.ptx.wgmma.wait_group(0)", "ptx.wgmma.wait_group"),
         ('A[0] = T.call_packed("f", A, 1.5)', "call_packed"),

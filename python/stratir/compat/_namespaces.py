@@ -54,6 +54,7 @@ NAMESPACES = {
             "transform transform.transform": _PASSES,
             "analysis analysis.analysis": ("_analysis",),
             "schedule schedule.schedule schedule.trace": ("_schedules",),
+            "tensor_intrin tensor_intrin.cuda": ("_tensor_intrin_cuda", "_tensor_intrin_cuda:CONSTANTS"),
             "schedule.testing": ("_schedules:TESTING",),
         },
     ),
@@ -78,7 +79,9 @@ _ABSENT = {
     "tvm": "auto_scheduler autotvm dlight exec meta_schedule micro relax relay rpc",
     "tvm.te": "autodiff hybrid",
     "tvm.tir tvm.tirx tvm.s_tir": """
-        dlight meta_schedule schedule.analysis schedule.state schedule.transform tensor_intrin usmp
+        dlight meta_schedule schedule.analysis schedule.state schedule.transform usmp
+        tensor_intrin.arm_cpu tensor_intrin.dot_product_common tensor_intrin.hexagon tensor_intrin.metal
+        tensor_intrin.riscv_cpu tensor_intrin.rocm tensor_intrin.x86
     """,
     "tvm.script tvm.script.parser": "ir_builder printer relax",
     "tvm.target": "codegen datatype x86",

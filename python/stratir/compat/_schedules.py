@@ -7,6 +7,7 @@ from typing import Any
 from stratir._core import Expr, IRModule, PrimFunc, _analyze, _as_expr, _error, _substitute
 from stratir._errors import ScheduleError
 from stratir._schedule import BlockRV, LoopRV, Schedule, SRef, _as_index_map
+from stratir._tensor_intrin import TensorIntrin
 from stratir._trace import Instruction, Trace
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Schedule",
     "ScheduleError",
     "StmtSRef",
+    "TensorIntrin",
     "Trace",
 ]
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/copies.h"
+#include "codegen/cuda/matrices.h"
 #include "codegen/legalize/binder.h"
 #include "codegen/text/printer.h"
 #include "ir/async_copies.h"
@@ -76,7 +77,7 @@ constexpr std::string_view byte_exchange_helper =
 
 class CudaPrinter final : public Printer {
  public:
-  explicit CudaPrinter(const Function& kernel) : Printer(kernel, is_reserved) {}
+  CudaPrinter(const Function& kernel, const Target& target) : Printer(kernel, is_reserved), target_(target) {}
 
   PrintedKernel run(const std::string& entry) {
     const Kernel launch = as_kernel(kernel_.body);
@@ -196,6 +197,7 @@ class CudaPrinter final : public Printer {
     if (intrinsic == Intrinsic::commit_group) return {cat(use(commit_function()), "()")};
     if (intrinsic == Intrinsic::wait_group) return print_wait(function.args[0]);
     if (group == IntrinsicInfo::Group::warp) return print_shuffle(function);
+    if (group == IntrinsicInfo::Group::matrix) return print_matrix(function);
     if (group == IntrinsicInfo::Group::atomic) return print_atomic(function);
     if (!is_lanewise(intrinsic) || intrinsic == Intrinsic::bit_not) return Printer::print_call(expr);
 
@@ -223,6 +225,16 @@ class CudaPrinter final : public Printer {
     if (!is_integer(shuffle.args[3], 32)) args.push_back(shuffle.args[3]);
     const Code result{cat("__shfl", direction, "_sync(", arguments(args), ')')};
     return is_narrow ? c_cast(type(shuffle.dtype), result) : result;
+  }
+
+  Code print_matrix(const Call& matrix) {
+    DeviceFunction function = matrix_function(matrix, target_.tensor_cores, [&](DType dtype) { return type(dtype); });
+    require(std::move(function.definition));
+    const auto* row = matrix.intrinsic == Intrinsic::warp_load_matrix ? matrix.args[0].as<Load>() : nullptr;
+    return {cat(
+        function.name, '(',
+        row ? '&' + element(row->buffer, row->indices[0]) : arguments({matrix.args[0], matrix.args[1], matrix.args[2]}),
+        ')')};
   }
 
   Code print_atomic(const Call& atomic) {
@@ -304,10 +316,12 @@ class CudaPrinter final : public Printer {
     line("atomicCAS(sr_failure, 0, ", number, ");");
     line("return;");
   }
+
+  const Target& target_;
 };
 
-PrintedKernel print_cuda(const Function& kernel, const std::string& entry, const Target& /*target*/) {
-  return CudaPrinter(kernel).run(entry);
+PrintedKernel print_cuda(const Function& kernel, const std::string& entry, const Target& target) {
+  return CudaPrinter(kernel, target).run(entry);
 }
 
 std::vector<std::string> compiler_options(const Target& target) {

@@ -7,6 +7,7 @@
 #include "codegen/memory_use.h"
 #include "ir/async_copies.h"
 #include "ir/build.h"
+#include "support/error.h"
 #include "support/numbers.h"
 
 namespace stratir::codegen {
@@ -78,9 +79,36 @@ class VectorSplitter final : public Binder {
     return define_pieces(Var(load.get<Load>().buffer->name + "_lanes", load.dtype()), std::move(pieces));
   }
 
+  static bool is_matrix_call(const Expr& expr) {
+    return expr.as<Call>() && info_of(expr.get<Call>().intrinsic).group == IntrinsicInfo::Group::matrix;
+  }
+
+  /// Whether the lanes are whole registers of the thread's own, which are best never taken apart.
+  bool are_whole_registers(const Buffer& buffer, const Expr& index) {
+    const Expr base = contiguous_base(index);
+    return base && buffer->scope == Scope::local && memory_.of(buffer->data).origin == MemoryUse::Origin::allocation &&
+           analyzer_.stride(base + buffer->elem_offset).is_multiple_of(index.dtype().lanes);
+  }
+
+  /// Tensor cores take and give whole vectors.
+  Expr whole_matrix_call(const Expr& expr) {
+    Call call = expr.get<Call>();
+    for (Expr& arg : call.args) {
+      const auto* load = arg.as<Load>();
+      const bool is_row = load && call.intrinsic == Intrinsic::warp_load_matrix;
+      if (is_row && !contiguous_base(load->indices[0]))
+        throw Error(expr.span(), "the 16 bytes that a thread gives to ldmatrix must be neighbours in memory");
+      const Lanes all{0, arg.dtype().lanes};
+      const bool stays = is_row || (load && !load->predicate && are_whole_registers(load->buffer, load->indices[0]));
+      arg = stays ? slicer_.slice(arg, all) : slicer_.lane_by_lane(prepared(arg), all);
+    }
+    return Expr(std::move(call), expr.span());
+  }
+
   /// Computes ahead, once, what several pieces would each compute: scalars, and loads that are wider than a piece.
   Expr prepare(const Expr& expr) {
     if (!expr) return expr;
+    if (is_matrix_call(expr)) return share(whole_matrix_call(expr), "product");
     if (!expr.dtype().is_vector()) {
       const Expr value = slicer_.scalar(expr);
       const auto* load = value.as<Load>();
@@ -100,14 +128,15 @@ class VectorSplitter final : public Binder {
   Expr lower(const Expr& expr) override { return is_preparing_ ? prepare(expr) : slicer_.scalar(expr); }
 
   Expr prepared(const Expr& expr) {
-    is_preparing_ = true;
+    const bool outer = std::exchange(is_preparing_, true);
     Expr result = prepare(expr);
-    is_preparing_ = false;
+    is_preparing_ = outer;
     return result;
   }
 
   Stmt lower(const Stmt& stmt) override {
     if (const auto* let = stmt.as<Let>()) {
+      if (is_matrix_call(let->value)) return Stmt(Let{let->var, whole_matrix_call(let->value)}, stmt.span());
       if (let->var.dtype().is_vector()) {
         compute_pieces(let->var, prepared(let->value));
         return nothing();
@@ -119,6 +148,11 @@ class VectorSplitter final : public Binder {
       return nothing();
     }
     const auto* store = stmt.as<Store>();
+    if (store && is_matrix_call(store->value) && !store->predicate &&
+        (!store->value.dtype().is_vector() || are_whole_registers(store->buffer, store->indices[0]))) {
+      const Expr index = slicer_.slice(store->indices[0], {0, store->value.dtype().lanes});
+      return Stmt(Store{store->buffer, {index}, whole_matrix_call(store->value)}, stmt.span());
+    }
     if (is_async_copy(stmt) && (store->value.dtype().is_vector() || store->predicate)) return split_async_copy(stmt);
     return store && (store->value.dtype().is_vector() || store->predicate) ? split_store(*store, stmt.span())
                                                                            : children(stmt);

@@ -16,8 +16,7 @@ constexpr std::pair<std::string_view, Intrinsic> cuda_atomics[] = {
 
 /// Each of these takes the dtype of its result first, or as `dtype=`.
 constexpr const char* typed_intrinsics[] = {
-    "call_llvm_intrin", "call_llvm_pure_intrin", "mma_fill", "mma_store",  "ptx_cp_async_bulk",
-    "ptx_ldg32",        "ptx_ldmatrix",          "ptx_mma",  "ptx_mma_sp",
+    "call_llvm_intrin", "call_llvm_pure_intrin", "ptx_cp_async_bulk", "ptx_ldg32", "ptx_mma_sp",
 };
 constexpr const char* integer_intrinsics[] = {
     "TVMBackendFreeWorkspace",
@@ -56,15 +55,11 @@ constexpr const char* pointer_intrinsics[] = {
     "start_profile_intrinsic",
     "tvm_bmma_sync",
     "tvm_context_id",
-    "tvm_fill_fragment",
     "tvm_global_barrier_kinit",
-    "tvm_load_matrix_sync",
-    "tvm_mma_sync",
     "tvm_stack_alloca",
     "tvm_stack_make_array",
     "tvm_stack_make_shape",
     "tvm_static_handle",
-    "tvm_store_matrix_sync",
     "tvm_thread_context",
     "tvm_throw_last_error",
     "tvm_tuple",
@@ -137,6 +132,18 @@ Object typed_intrinsic(Call& call) {
   return kept(call, bare_name(call), dtype);
 }
 
+/// The buffers say what these work on, so the dtype that TVM takes first, or as `dtype=`, means nothing.
+Object fragment_call(Call& call) {
+  const auto intrinsic = call.detail<Intrinsic>();
+  const ir::IntrinsicInfo& info = ir::info_of(intrinsic);
+  const size_t arity = intrinsic == Intrinsic::ptx_mma ? 13 : static_cast<size_t>(info.arity);
+  if (intrinsic >= Intrinsic::ptx_mma && !call.has("dtype") && call.rest.size() == arity + 1)
+    static_cast<void>(call.take_dtype());
+  if (call.rest.size() != arity)
+    throw Error(cat(call.name(), " takes ", arity, " operands, and got ", call.rest.size()));
+  return ir::Expr(ir::Call{dtypes::handle, intrinsic, call.operands()}, call.span);
+}
+
 Object struct_get(Call& call) {
   call.rest = {call["arr"], call["index"], call["field"]};
   return kept(call, bare_name(call), to_dtype(call["dtype"]));
@@ -159,6 +166,12 @@ void add_calls(Table& table) {
     table.add(cat("T.", name), "* dtype?",
               [](Call& call) -> Object { return kept(call, bare_name(call), call.dtype("dtype", dtypes::handle)); });
   }
+  for (auto at = static_cast<int>(Intrinsic::fill_fragment); at <= static_cast<int>(Intrinsic::mma_store); ++at)
+    table.add(cat("T.", ir::info_of(static_cast<Intrinsic>(at)).name), "* dtype?", fragment_call, at);
+  table.add("T.ptx_legacy.mma", "* dtype?", fragment_call, Intrinsic::ptx_mma);
+  table.add("T.ptx_legacy.ldmatrix", "* dtype?", fragment_call, Intrinsic::ptx_ldmatrix);
+  table.add("T.cuda.mma_fill_legacy", "* dtype?", fragment_call, Intrinsic::mma_fill);
+  table.add("T.cuda.mma_store_legacy", "* dtype?", fragment_call, Intrinsic::mma_store);
   table.add("T.call_ffi_kernel", "* launch_params? ret_ty?",
             [](Call& call) -> Object { return kept(call, bare_name(call), call.dtype("ret_ty", dtypes::i32)); });
   table.add("T.isnullptr", "* dtype?",
