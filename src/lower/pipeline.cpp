@@ -30,6 +30,7 @@
 #include "memory/plan.h"
 #include "memory/reuse.h"
 #include "memory/shrink.h"
+#include "memory/swizzles.h"
 #include "memory/warp_buffers.h"
 #include "support/error.h"
 #include "target/target.h"
@@ -111,6 +112,7 @@ constexpr Pass to_kernels[] = {
     {"overlap_vector_tails", for_target<overlap_vector_tails>, optional | cpu_only},
     {"flatten_buffers", plain<flatten_buffers>},
     {"vectorize_loops", for_target<vectorize_loops>, optional},
+    {"apply_swizzles", for_target<memory::apply_swizzles>, optional | gpu_only},
     {"check_limits", [](const Job& job) { return memory::check_limits(job.function, *job.target), job.function; }},
 };
 

@@ -194,7 +194,7 @@ BankTraffic sample_traffic(const Outline& outline, const Outline::Storage& stora
     const Outline::Use& use = outline.uses()[number];
     const AccessShape shape = shape_of(outline, use);
     const auto vector = static_cast<int64_t>(std::bit_floor<uint64_t>(shape.lanes * element));
-    traffic.widest_vector = std::max(traffic.widest_vector, vector);
+    traffic.widest_vector = std::clamp<int64_t>(vector, traffic.widest_vector, target.vector_bytes);
     const Expr flat = flat_index(*use.buffer, *use.indices);
     for (WarpSample& sample : samples) {
       const std::optional<LaneValues> places = sample.value_of(flat);

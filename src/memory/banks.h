@@ -22,7 +22,7 @@ struct BankRequest {
 
 struct BankTraffic {
   std::vector<BankRequest> requests;  ///< Without the accesses whose indices depend on data.
-  int64_t widest_vector = 0;          ///< The most bytes that one thread's access may cover.
+  int64_t widest_vector = 0;          ///< The most bytes that one instruction of a thread may move.
 };
 
 /// `outline` is that of a unified kernel, and every use of `storage` has indices.

@@ -136,8 +136,6 @@ class BarrierPlanner::Scan {
 
   /// How far the second's storage starts after the first's, if the two uses could touch one byte.
   [[nodiscard]] std::optional<int64_t> shift_between(int first, int second) const {
-    // What comes before a copy is ordered with its start.
-    if (planner_.landing_at(second)) return std::nullopt;
     const Outline::Use &a = outline_.uses()[planner_.use_at(first)], &b = outline_.uses()[second];
     if (!a.may_write() && !b.may_write()) return std::nullopt;
     if (a.storage == b.storage)
@@ -165,6 +163,7 @@ class BarrierPlanner::Scan {
     overlaps.resize(outline_.storages().size());
     std::vector<int> uses = uses_;
     std::erase_if(uses, [&](int use) {
+      if (planner_.landing_at(use)) return true;
       const int storage = outline_.uses()[use].storage;
       return !overlaps[storage] && !planner_.needs_own_barriers_[storage];
     });
@@ -173,7 +172,10 @@ class BarrierPlanner::Scan {
 
   /// Of the uses from the place `begin` up to `end`, those that may conflict with `use`, the latest first.
   [[nodiscard]] std::vector<int> rivals_among(int use, size_t begin, size_t end) const {
-    return begin < end ? rivals_.of(use, uses_[begin], uses_[end - 1] + 1) : std::vector<int>();
+    // What comes before a copy is ordered with its start, so a landing is never the later of a pair.
+    if (begin >= end || planner_.landing_at(use)) return {};
+    if (outline_.landings().empty()) return rivals_.of(use, uses_[begin], uses_[end - 1] + 1);
+    return {uses_.rend() - static_cast<ptrdiff_t>(end), uses_.rend() - static_cast<ptrdiff_t>(begin)};
   }
 
   /// The pairs that meet on one trip of `loop`, and in no loop inside it.

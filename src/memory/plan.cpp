@@ -49,8 +49,31 @@ class PlanWriter final : public TenantRewriter {
     }
   }
 
-  /// What a buffer has become, once the writer has run.
-  [[nodiscard]] const Buffer& planned(const Buffer& buffer) const { return current(buffer); }
+  /// Notes the swizzles on the planned kernel. A label must stand for one buffer, since it is all that a later pass
+  /// has.
+  [[nodiscard]] Stmt with_swizzles(const Stmt& planned, const std::vector<Swizzle>& swizzles) const {
+    std::unordered_map<Var, Dict> wanted;
+    for (const Swizzle& swizzle : swizzles) {
+      const Buffer& buffer = current(outline().storages()[swizzle.storage].buffer);
+      const auto has_label = [&](const Stmt& stmt) {
+        const Buffer other = stmt.as<View>()       ? stmt.get<View>().buffer
+                             : stmt.as<Allocate>() ? stmt.get<Allocate>().buffer
+                                                   : buffer;
+        return other != buffer && other->data == buffer->data && layout_label(other) == layout_label(buffer);
+      };
+      if (any_stmt(planned, has_label)) continue;
+      std::vector<Value> lists;
+      for (const auto& [piece, row, rows] : swizzle.exchanges) lists.emplace_back(std::vector<Value>{piece, row, rows});
+      wanted[buffer->data].set(layout_label(buffer), std::move(lists));
+    }
+    if (wanted.empty()) return planned;
+    return rewrite_stmts(planned, [&](const Stmt& stmt) {
+      if (!stmt.as<Allocate>() || !wanted.contains(stmt.get<Allocate>().buffer->data)) return stmt;
+      Allocate allocate = stmt.get<Allocate>();
+      allocate.annotations.set(swizzles_key, wanted.at(allocate.buffer->data));
+      return Stmt(std::move(allocate), stmt.span());
+    });
+  }
 
   Stmt run() {
     const Stmt kernel = rewrite(outline().root());
@@ -168,8 +191,7 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
     std::vector<Swizzle> swizzles = choose_swizzles(outline, *target);
     std::erase_if(swizzles,
                   [&](const Swizzle& each) { return !allows_swizzle(outline, planner, layout, each.storage); });
-    for (Swizzle& swizzle : swizzles) swizzle.buffer = writer.planned(swizzle.buffer);
-    planned = apply_swizzles(function, planned, swizzles, *target);
+    planned = writer.with_swizzles(planned, swizzles);
   }
   return uniformity.has_partial_steps() ? make_convergent(planned, &is_block_barrier, Uniformity::Group::block)
                                         : planned;

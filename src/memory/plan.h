@@ -6,7 +6,8 @@
 namespace stratir::memory {
 
 /// Packs each kernel's shared buffers into the fewest bytes, and among such plans takes one with the fewest barriers.
-/// It inserts those barriers where every thread reaches them, and sets `explicit_barriers`.
+/// It inserts those barriers where every thread reaches them, and sets `explicit_barriers`. It also chooses swizzles,
+/// which `apply_swizzles` carries out.
 ///
 /// Two or more buffers become views of one arena of bytes, which is allocated first in the kernel's body. The arena is
 /// dynamic if any of them is, or if it is too large to be static. With typed storage each element type has an arena.

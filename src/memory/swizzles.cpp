@@ -5,13 +5,12 @@
 #include <numeric>
 #include <set>
 
-#include "arith/scoped_rewriter.h"
+#include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "memory/banks.h"
 #include "memory/kernels.h"
 #include "support/numbers.h"
-#include "support/text.h"
 #include "target/target.h"
 
 namespace stratir::memory {
@@ -114,94 +113,7 @@ bool has_aligned_vectors(const Outline& outline, const Outline::Storage& storage
   });
 }
 
-std::string describe(const Swizzle& swizzle) {
-  std::vector<std::string> parts;
-  for (const auto& [piece, row, rows] : swizzle.exchanges) {
-    parts.push_back(cat("in pieces of ", piece, " bytes over ", rows, " rows of ", row, " bytes"));
-  }
-  return cat("swizzled ", join(parts, ", and "));
-}
-
-class Swizzler final : public arith::ScopedRewriter {
- public:
-  Swizzler(arith::Analyzer& analyzer, const std::vector<Swizzle>& swizzles, const Target& target)
-      : ScopedRewriter(analyzer), target_(target) {
-    for (const Swizzle& swizzle : swizzles) {
-      BufferFields flat = *swizzle.buffer;
-      flat.shape = {flat_size(swizzle.buffer)};
-      swizzled_.emplace(swizzle.buffer, std::pair(&swizzle, Buffer(std::move(flat))));
-      descriptions_[swizzle.buffer->data].set(layout_label(swizzle.buffer), describe(swizzle));
-    }
-  }
-
- private:
-  Expr visit(const Expr& before) override {
-    if (!before.reads_memory() && !before.dtype().is_handle()) return before;
-    Expr expr = descend(before);
-    if (expr.as<Load>()) return redirected<Load>(expr);
-    return expr.as<Address>() ? redirected<Address>(expr) : expr;
-  }
-
-  Stmt visit(const Stmt& before) override {
-    Stmt stmt = ScopedRewriter::visit(before);
-    if (stmt.as<Store>()) return redirected<Store>(stmt);
-    if (const auto* view = stmt.as<View>()) return Stmt(View{flat_form(view->buffer)}, stmt.span());
-    const auto* allocate = stmt.as<Allocate>();
-    if (!allocate || !descriptions_.contains(allocate->buffer->data)) return stmt;
-    Allocate described{flat_form(allocate->buffer), allocate->annotations};
-    described.annotations.set(layouts_key, descriptions_.at(allocate->buffer->data));
-    return Stmt(std::move(described), stmt.span());
-  }
-
-  [[nodiscard]] const Buffer& flat_form(const Buffer& buffer) const {
-    const auto found = swizzled_.find(buffer);
-    return found == swizzled_.end() ? buffer : found->second.second;
-  }
-
-  template <class Fields, class Node>
-  Node redirected(const Node& node) {
-    const auto found = swizzled_.find(node.template get<Fields>().buffer);
-    if (found == swizzled_.end()) return node;
-    const auto& [swizzle, flat] = found->second;
-    Fields access = node.template get<Fields>();
-    const Expr last = access.indices.back();
-    const auto* steps = last.as<Ramp>();
-    const bool is_whole = steps && is_integer(steps->stride, 1);
-    if (is_whole) access.indices.back() = steps->base;
-    const Expr place = place_of(flat_index(access.buffer, access.indices), *swizzle);
-    access.indices = {is_whole ? ramp(place, constant(place.dtype(), 1), steps->lanes) : place};
-    access.buffer = flat;
-    return Node(std::move(access), node.span());
-  }
-
-  /// The parts above and below the exchanged bits stay plain sums, so that alignment can still be proven.
-  Expr place_of(const Expr& element, const Swizzle& swizzle) {
-    const int64_t bytes = storage_bytes(swizzle.buffer->dtype, target_);
-    int64_t piece = INT64_MAX, block = 1;
-    for (const Exchange& exchange : swizzle.exchanges) {
-      piece = std::min(piece, exchange.piece / bytes);
-      block = std::max(block, exchange.piece * exchange.rows / bytes);
-    }
-    const auto simple = [&](const Expr& index) { return analyzer().expand_index(index); };
-    Expr number = simple(floormod(floordiv(element, piece), block / piece));
-    for (const Exchange& exchange : swizzle.exchanges) {
-      const Expr row = floormod(floordiv(element, exchange.row / bytes), exchange.rows);
-      number = apply(BinaryOp::bit_xor, number, simple(row * (exchange.piece / bytes / piece)));
-    }
-    return simple(floordiv(element, block) * block + floormod(element, piece)) + number * piece;
-  }
-
-  const Target& target_;
-  std::unordered_map<Buffer, std::pair<const Swizzle*, Buffer>> swizzled_;
-  std::unordered_map<Var, Dict> descriptions_;
-};
-
 }  // namespace
-
-std::string layout_label(const Buffer& buffer) {
-  const int64_t offset = as_integer(buffer->elem_offset).value_or(0);
-  return offset == 0 ? buffer->name : cat(buffer->name, " at ", offset);
-}
 
 std::vector<Swizzle> choose_swizzles(const Outline& outline, const Target& target) {
   std::vector<Swizzle> swizzles;
@@ -223,17 +135,10 @@ std::vector<Swizzle> choose_swizzles(const Outline& outline, const Target& targe
         SwizzleSearch(sample_traffic(outline, storage, target), target.shared_banks, block).run();
     if (exchanges.empty()) continue;
     if (arith::Analyzer analyzer; has_aligned_vectors(outline, storage, analyzer)) {
-      swizzles.push_back({number, storage.buffer, std::move(exchanges)});
+      swizzles.push_back({number, std::move(exchanges)});
     }
   }
   return swizzles;
-}
-
-Stmt apply_swizzles(const Function& function, const Stmt& kernel, const std::vector<Swizzle>& swizzles,
-                    const Target& target) {
-  if (swizzles.empty()) return kernel;
-  arith::Analyzer analyzer(function);
-  return Swizzler(analyzer, swizzles, target).rewrite(kernel);
 }
 
 }  // namespace stratir::memory

@@ -101,6 +101,54 @@ def test_vectors_and_asynchronous_copies_stay_whole(columns, as_ramp):
     assert "sr_copy_16(&S" in stratir.build(program, "cuda", verify=True).kernels[0].source
 
 
+@pytest.mark.parametrize("columns", [64, 128, 256])
+def test_a_vector_of_two_pieces_moves_as_two(columns):
+    """The tile of a tensor core's result: written in pairs, and read in eights that become one store of float16."""
+    x = numbers(8, columns, dtype="float32")
+    program = parse(
+        {"X": x, "Y": x.astype("float16")},
+        f"""
+        t = T.launch_thread("threadIdx.x", 32)
+        S = T.alloc_buffer({x.shape}, "float32", scope="shared")
+        for c in range({columns // 8}):
+            for v in T.vectorized(2):
+                S[t // 4, c * 8 + t % 4 * 2 + v] = X[t // 4, c * 8 + t % 4 * 2 + v]
+        for step in range({columns // 32}):
+            for v in T.vectorized(8):
+                at: T.let = step * 256 + t * 8 + v
+                Y[at // {columns}, at % {columns}] = T.Cast("float16", S[at // {columns}, at % {columns}])
+        """,
+    )
+    assert_mended(program, x, x.astype("float16"))
+    (kernel,) = _counters.count(program, x, x.astype("float16"))
+    assert {counter.width for counter in kernel.counters if counter.kind in ("shared load", "global store")} == {16}
+    y = np.zeros(x.shape, "float16")
+    call("cuda", program, x, y)
+    np.testing.assert_array_equal(y, x)
+
+
+@pytest.mark.parametrize("value", ["X[t, v]", "T.async_copy(X[t, v])"])
+def test_a_store_of_two_pieces_moves_as_two(value):
+    x = numbers(32, 8)
+    program = parse(
+        {"X": x, "Y": x},
+        f"""
+        t = T.launch_thread("threadIdx.x", 32)
+        S = T.alloc_buffer((32, 8), "int32", scope="shared")
+        for v in T.vectorized(8):
+            S[t, v] = {value}
+        T.ptx_commit_group()
+        T.ptx_wait_group(0)
+        for i in range(8):
+            Y[i * 4 + t // 8, t % 8] = S[i * 4 + t // 8, t % 8]
+        """,
+    )
+    assert_mended(program, x, x)
+    (kernel,) = _counters.count(program, x, x.copy())
+    assert {counter.width for counter in kernel.counters if counter.kind == "shared store"} == {16}
+    stratir.build(program, "cuda", verify=True)
+
+
 def staged(*lines, shape=(1024,)):
     x = numbers(1024)
     head = f't = T.launch_thread("threadIdx.x", 32)\nS = T.alloc_buffer({shape}, "int32", scope="shared")\n'

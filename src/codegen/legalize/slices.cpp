@@ -7,6 +7,7 @@
 #include "codegen/legalize/binder.h"
 #include "ir/build.h"
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace stratir::codegen {
 
@@ -92,6 +93,19 @@ Expr shuffle_range(Exprs vectors, Lanes lanes) {
   std::vector<int> indices(static_cast<size_t>(lanes.count));
   std::iota(indices.begin(), indices.end(), lanes.first);
   return Expr(Shuffle{std::move(vectors), std::move(indices)});
+}
+
+Exprs contiguous_runs(const Expr& index) {
+  const auto* joined = index.as<Shuffle>();
+  if (!joined) return contiguous_base(index) ? Exprs{index} : Exprs();
+  const int length = joined->vectors[0].dtype().lanes;
+  const auto is_run = [&](const Expr& part) { return contiguous_base(part) && part.dtype().lanes == length; };
+  const bool is_in_order = std::ssize(joined->indices) == length * std::ssize(joined->vectors) &&
+                           std::adjacent_find(joined->indices.begin(), joined->indices.end(),
+                                              [](int lane, int next) { return next <= lane; }) == joined->indices.end();
+  return is_in_order && is_power_of_two(length) && std::all_of(joined->vectors.begin(), joined->vectors.end(), is_run)
+             ? joined->vectors
+             : Exprs();
 }
 
 Expr contiguous_base(const Expr& index) {
@@ -193,7 +207,7 @@ Expr Slicer::slice_load(const Expr& vector, Lanes lanes) {
     return Expr(Select{predicate, value, constant(value.dtype(), 0), true}, vector.span());
   }
   if (index.as<Broadcast>() && !predicate) return broadcast(ir::load(load.buffer, {slice(index, {0, 1})}), lanes.count);
-  if (lanes.count > 1 && !contiguous_base(index)) {
+  if (lanes.count > 1 && !contiguous_base(index) && !(index.as<Shuffle>() && contiguous_base(slice(index, lanes)))) {
     const bool can_shuffle = has_short_stride(index) && !predicate && lanes.count >= 4 && !vector.dtype().is_bool();
     return can_shuffle ? load_and_shuffle(load.buffer, slice(index, lanes).get<Ramp>()) : lane_by_lane(vector, lanes);
   }

@@ -17,6 +17,8 @@ struct Lanes {
 [[nodiscard]] ir::Expr shuffle_range(ir::Exprs vectors, Lanes lanes);
 /// The first element of a contiguous index, or null.
 [[nodiscard]] ir::Expr contiguous_base(const ir::Expr& index);
+/// The contiguous indices of one length that `index` is, end to end. None if it is anything else.
+[[nodiscard]] ir::Exprs contiguous_runs(const ir::Expr& index);
 /// Whether the elements at a vector index lie so close that whole vectors and shuffles fetch them.
 [[nodiscard]] bool has_short_stride(const ir::Expr& index);
 /// Whether `expr` is an `if_then_else`, `and` or `or` with a side that must not run in every case.

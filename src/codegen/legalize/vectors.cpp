@@ -40,14 +40,17 @@ class VectorSplitter final : public Binder {
 
   /// The most lanes that one access at `index` may cover, on a target whose vectors must be aligned.
   int aligned_lanes(const Buffer& buffer, const Expr& index) {
-    const Expr base = contiguous_base(index);
+    const Exprs runs = contiguous_runs(index);
     const bool is_in_memory = buffer->scope == Scope::global || is_shared(buffer->scope);
-    if (vectors_ == Abilities::Vectors::none || !base || !is_in_memory || buffer->dtype.is_bool()) return 1;
+    if (vectors_ == Abilities::Vectors::none || runs.empty() || !is_in_memory || buffer->dtype.is_bool()) return 1;
     if (memory_.of(buffer->data).origin == MemoryUse::Origin::unknown) return 1;
-    const arith::Stride start = analyzer_.stride(base);
     const arith::Stride offset = analyzer_.stride(buffer->elem_offset);
     int lanes = lanes_of_register(buffer->dtype.bytes());
-    while (!start.is_multiple_of(lanes) || !offset.is_multiple_of(lanes)) lanes /= 2;
+    if (runs.size() > 1) lanes = std::min<int>(lanes, runs[0].dtype().lanes);
+    for (const Expr& run : runs) {
+      const arith::Stride start = analyzer_.stride(contiguous_base(run));
+      while (!start.is_multiple_of(lanes) || !offset.is_multiple_of(lanes)) lanes /= 2;
+    }
     return lanes;
   }
 
@@ -169,21 +172,19 @@ class VectorSplitter final : public Binder {
         std::min(aligned_lanes(store.buffer, store.indices[0]), aligned_lanes(from.buffer, from.indices[0]));
     const bool guards_all_alike = !wanted || (!wanted.dtype().is_vector() && !from.indices[0].reads_memory());
     if (store.predicate || from.predicate || !guards_all_alike || widest * store.buffer->dtype.bytes() < 4 ||
-        !contiguous_base(store.indices[0]) || !contiguous_base(from.indices[0])) {
+        !contiguous_base(from.indices[0])) {
       return lower(with_async_mark(stmt, false));
     }
-    Expr to = rewrite(contiguous_base(store.indices[0])), start = rewrite(contiguous_base(from.indices[0]));
+    Expr start = rewrite(contiguous_base(from.indices[0]));
     // With a name for the index, no later rule needs a statement under the condition.
     if (wanted) start = share(start, from.buffer->name + "_start");
     Stmts pieces;
     for (const Lanes lanes : partition(count, widest)) {
-      const auto piece_at = [&](const Expr& base) {
-        return Exprs{lanes.count == 1 ? base + lanes.first
-                                      : ramp(base + lanes.first, constant(base.dtype(), 1), lanes.count)};
-      };
-      Expr value(Load{from.buffer, piece_at(start)}, source.load.span());
+      const Expr first = start + lanes.first;
+      const Expr index = lanes.count == 1 ? first : ramp(first, constant(first.dtype(), 1), lanes.count);
+      Expr value(Load{from.buffer, {index}}, source.load.span());
       if (wanted) value = Expr(Select{rewrite(wanted), value, constant(value.dtype(), 0), true});
-      const Stmt piece(Store{store.buffer, piece_at(to), value}, stmt.span());
+      const Stmt piece(Store{store.buffer, {slicer_.slice(store.indices[0], lanes)}, value}, stmt.span());
       pieces.push_back(value.dtype().bytes() >= 4 ? with_async_mark(piece, true) : lower(piece));
     }
     return sequence(std::move(pieces));
@@ -230,7 +231,7 @@ class VectorSplitter final : public Binder {
     } else if (!store.predicate) {
       widest = aligned_lanes(store.buffer, store.indices[0]);
     }
-    const bool scatters = !contiguous_base(store.indices[0]);
+    const bool scatters = !contiguous_base(store.indices[0]) && (has_registers() || widest == 1);
 
     const Store original = store;
     const bool has_several_stores = count > widest || !is_power_of_two(count) || scatters;
