@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "arith/inequalities.h"
+#include "arith/name_sure_loads.h"
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
 
@@ -23,7 +24,7 @@ class Widener final : public ScopedRewriter {
 
   Stmt run() {
     const Analyzer::Scope scope(analyzer());
-    const Stmt body = rewrite(loop_.body);
+    const Stmt body = rewrite(name_sure_loads(loop_.body));
     return has_failed_ ? Stmt() : body;
   }
 

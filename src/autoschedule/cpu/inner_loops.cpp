@@ -87,7 +87,7 @@ Handles tile_transpose(Scheduler& sch, Nest nest, size_t across) {
     if (!dim.is_constant || dim.size > size) blocks.push_back(split_dim(sch, dim, size).loop);
     return take_lanes(sch, dim, side, squares);
   };
-  const Handle row = cut(rows, "block_rows", 64), column = cut(columns, "block_columns", 64);
+  const Handle row = cut(rows, "block_rows", 16), column = cut(columns, "block_columns", 1024);
   Handles order = blocks;
   order.insert(order.end(), squares.begin(), squares.end());
   order.insert(order.end(), {row, column});

@@ -1,6 +1,7 @@
 #include "autoschedule/cpu/nest.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "arith/reduction.h"
 #include "autoschedule/stages.h"
@@ -274,7 +275,7 @@ Dim split_dim(Scheduler& sch, Dim& dim, int64_t factor) {
 
 int64_t tile_size(const Dim& dim, int64_t most, int64_t unit) {
   const int64_t largest = std::max(most / unit, int64_t{1}) * unit;
-  if (!dim.is_constant) return largest;
+  if (!dim.is_constant) return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(largest)));
   for (int64_t size = largest; 2 * size > largest; size -= unit) {
     if (dim.size % size == 0) return size;
   }

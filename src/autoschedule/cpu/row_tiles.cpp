@@ -13,7 +13,7 @@ namespace {
 
 // Sizes in elements, which suit any first cache from 32 KiB and any second from 512 KiB.
 constexpr double row_tile_elements = 1024;
-constexpr double column_tile_elements = 64 << 10;
+constexpr double column_tile_elements = 128 << 10;
 constexpr double halo_tile_elements = 16 << 10;
 constexpr double stencil_plane_elements = 32 << 10;
 /// The accumulators of a sum down columns, and the least piece of a long loop that is worth a task.

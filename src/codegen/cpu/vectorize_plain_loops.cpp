@@ -57,7 +57,11 @@ class LoopVectorizer {
 
   bool add_tail(const Expr& first, const Expr& rest) {
     const std::optional<int64_t> count = as_integer(rest);
-    if (!count) return add_trips(first, ceildiv(rest, integer(plan_.register_lanes)), plan_.register_lanes, true);
+    // Strided loads have no masked form.
+    if (!count) {
+      return add_trips(first, ceildiv(rest, integer(plan_.register_lanes)), plan_.register_lanes, true) ||
+             add_trips(first, rest, 1, false);
+    }
     if (*count == 0) return true;
     const auto lanes = static_cast<int>(*count);
     const int last = lanes % plan_.register_lanes;
@@ -68,7 +72,6 @@ class LoopVectorizer {
     if (lanes > last && !add_trips(first, integer(1), lanes - last, false)) return false;
     const int masked =
         has_partials ? plan_.register_lanes : static_cast<int>(std::bit_ceil(static_cast<unsigned>(last)));
-    // Strided loads have no masked form.
     const Expr start = first + (lanes - last);
     return add_trips(start, integer(1), masked, true) || add_trips(start, integer(1), last, false);
   }

@@ -50,6 +50,8 @@ class WorkEstimator {
       loops = loops + of_loop(*loop);
       return;
     }
+    // The other side is mostly the ragged edge of a tile.
+    if (const auto* branch = stmt.as<If>()) return add(branch->then_body, straight, loops);
     is_unknown_ |= stmt.as<While>() != nullptr;
     if (stmt.as<Store>()) straight += instructions_of_an_access;
     if (const auto* let = stmt.as<Let>()) {
