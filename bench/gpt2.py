@@ -74,23 +74,20 @@ class Server:
     def _tokens(self, count):
         return np.random.default_rng(0).integers(0, self.config.vocabulary, count).tolist()
 
-    def _timed(self, tokens):
-        start = time.perf_counter()
-        self.logits = self.model.feed(tokens)
-        return time.perf_counter() - start
+    def _least_time(self, cached, feeds):
+        seconds = []
+        for tokens in feeds:
+            self.model.length, start = cached, time.perf_counter()
+            self.logits = self.model.feed(tokens)
+            seconds.append(time.perf_counter() - start)
+        machine.wait_until_idle()
+        return min(seconds)
 
     def prompt(self, count):
-        self.model.length = 0
-        seconds = self._timed(self._tokens(count))
-        machine.wait_until_idle()
-        return seconds
+        return self._least_time(0, [self._tokens(count)] * 2)
 
     def decode(self, count, steps):
-        """The least time of a step, after a prompt of `count` tokens."""
-        self.model.length = count
-        seconds = min(self._timed([token]) for token in self._tokens(steps))
-        machine.wait_until_idle()
-        return seconds
+        return self._least_time(count, [[token] for token in self._tokens(steps)])
 
     def some_logits(self):
         return self.logits[::97].tolist()

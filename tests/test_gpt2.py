@@ -36,13 +36,13 @@ def tiny(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("kind", ["cpu"])
+@pytest.mark.parametrize("kind", ["cpu", "cuda", "vulkan"])
 def test_the_logits_match_numpy_however_the_tokens_come(tiny, kind, monkeypatch):
     monkeypatch.setenv("STRATIR_SIMULATE", "cuda")
     monkeypatch.setattr(model, "MOST_ROWS", 7)
     config = checkpoint.read_config(tiny)
     weights = checkpoint.read_weights(tiny, config)
-    compiled = model.Model(config, weights, {"kind": kind, **(SMALL_BUFFERS if kind in ("vulkan", "webgpu") else {})})
+    compiled = model.Model(config, weights, {"kind": kind, **(SMALL_BUFFERS if kind == "vulkan" else {})})
     tokens = [332, *np.random.default_rng(1).integers(0, 333, 23).tolist()]
     expected = reference.logits(config, weights, tokens, last=24)
     for ends in ([13, 14, 15, 23, 24], [1, 3]):

@@ -123,14 +123,17 @@ def attend(config, rows):
     square = (heads, rows, total)
     dots = te.compute(square, lambda h, i, j: te.sum(mixed[i, h * size + d] * keys[h, j, d], axis=d), name="dots")
 
-    def score(h, i, j):
-        scaled = dots[h, i, j] * size**-0.5
-        return scaled if rows == 1 else te.if_then_else(j <= total - rows + i, scaled, te.min_value("float32"))
+    def if_seen(i, j, value, otherwise):
+        return value if rows == 1 else te.if_then_else(j <= total - rows + i, value, otherwise)
 
-    scores = te.compute(square, score, name="scores")
+    def power(h, i, j):
+        # Shares below the floor count for nothing, and arithmetic on denormal ones is very slow on a CPU.
+        return if_seen(i, j, te.exp(te.max((dots[h, i, j] - peak[h, i]) * size**-0.5, -60.0)), 0.0)
+
     a, b, c = (te.reduce_axis((0, total), name="j") for _ in range(3))
-    peak = te.compute((heads, rows), lambda h, i: te.max(scores[h, i, a], axis=a), name="peak")
-    powers = te.compute(square, lambda h, i, j: te.exp(scores[h, i, j] - peak[h, i]), name="powers")
+    lowest = te.min_value("float32")
+    peak = te.compute((heads, rows), lambda h, i: te.max(if_seen(i, a, dots[h, i, a], lowest), axis=a), name="peak")
+    powers = te.compute(square, power, name="powers")
     mass = te.compute((heads, rows), lambda h, i: te.sum(powers[h, i, b], axis=b), name="mass")
     sums = te.compute(
         (heads, rows, size), lambda h, i, e: te.sum(powers[h, i, c] * values[h, c, e], axis=c), name="sums"

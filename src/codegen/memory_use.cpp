@@ -42,6 +42,7 @@ MemoryUse::Facts& MemoryUse::touch(const Buffer& buffer, DType accessed) {
 void MemoryUse::record(const Expr& expr) {
   const auto descend = [this](const Expr& child) { record(child); };
   const auto* call = expr.as<Call>();
+  if (call && call->name == prefetch_function) return;
   if (call && info_of(call->intrinsic).group == IntrinsicInfo::Group::atomic && call->args[0].as<Address>()) {
     Facts& facts = touch(call->args[0].get<Address>().buffer, call->dtype);
     facts.is_read = facts.is_written = true;

@@ -5,6 +5,9 @@
 
 namespace stratir::codegen {
 
+/// The name in an external call that only brings an address into the cache. The address need not be valid.
+inline constexpr std::string_view prefetch_function = "__builtin_prefetch";
+
 /// How a function uses the memory behind each pointer, through all the buffers that share it.
 class MemoryUse {
  public:

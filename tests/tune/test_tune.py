@@ -74,7 +74,7 @@ def test_a_run_ends_on_time_and_leaves_no_process(monkeypatch):
     assert children.stdout == b""
 
 
-@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize("target", ["cpu", "vulkan", "cuda"])
 def test_the_real_rules_are_tuned_at_an_example_size(target, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("STRATIR_SIMULATE", "cuda")
     program, path = matmul(te.var("m")), tmp_path / "records.jsonl"

@@ -103,6 +103,8 @@ class BlockPlanner {
     const int64_t rows = row_tiles_ * plan_.height;
     int64_t most = plan_.streams ? cpu_.l2_bytes / 4 / (rows * plan_.width * bytes_)
                                  : panel_budget() / (part_terms_ * plan_.width * bytes_);
+    // Panels that are read in place go one at a time, so that the back end can fetch the next meanwhile.
+    if (is_stored_in_panels_ && !plan_.packs_panel && row_tiles_ > 1) most = 1;
     most = std::max<int64_t>(most, 1);
     if (!wide.is_constant) {
       plan_.panels = choose_near("panels", std::min(most, ceil_div(plan_.streams ? 512 : 128, plan_.width)), INT32_MAX);

@@ -185,8 +185,8 @@ PrintedKernel print_cpu(const Function& kernel, const std::string& entry, const 
 }
 
 Function optimize(const Function& kernel, const Target& target) {
-  return mark_short_loops(hold_accumulators(transpose_in_registers(vectorize_plain_loops(kernel, target), target)),
-                          target);
+  const Function vectorized = transpose_in_registers(vectorize_plain_loops(kernel, target), target);
+  return prefetch_panels(mark_short_loops(hold_accumulators(vectorized), target), target);
 }
 
 std::vector<std::string> machine_options(const Target& target) {

@@ -24,4 +24,10 @@ namespace stratir::codegen {
 /// Marks short loops with small bodies as unrolled, so that the arrays that they index can stay in registers.
 [[nodiscard]] ir::Function mark_short_loops(const ir::Function& kernel, const Target& target);
 
+/// While a loop goes over one dense panel of a large input again and again, fetches the next panel into the cache.
+/// A matmul whose weights come from memory then never waits for them.
+///
+///     for j: for i: for k: ... W[j, k, :]    ->    for j: for i: for k: prefetch(a part of W[j + 1]); ... W[j, k, :]
+[[nodiscard]] ir::Function prefetch_panels(const ir::Function& kernel, const Target& target);
+
 }  // namespace stratir::codegen

@@ -1,0 +1,28 @@
+"""The next panel of packed weights is prefetched, and that changes nothing else."""
+
+import numpy as np
+import pytest
+
+import stratir
+from stratir import te
+
+
+def packed_matmul(panels, depth):
+    rows = te.var("rows")
+    x, w = te.placeholder((rows, depth), name="x"), te.placeholder((panels, depth, 64), name="w")
+    k = te.reduce_axis((0, depth), name="k")
+    y = te.compute((rows, panels * 64), lambda i, j: te.sum(x[i, k] * w[j // 64, k, j % 64], axis=k), name="y")
+    return stratir.build(stratir.autoschedule(te.create_prim_func([x, w, y])))
+
+
+@pytest.mark.parametrize(("panels", "is_prefetched"), [(96, True), (2, False)])
+def test_only_weights_beyond_the_cache_are_prefetched(panels, is_prefetched):
+    module, generator = packed_matmul(panels, 256), np.random.default_rng(0)
+    if stratir.Target("cpu").vector_bytes == 64:  # Elsewhere a tile is narrower than these panels.
+        assert ("__builtin_prefetch" in module.source) == is_prefetched
+    w = generator.random((panels, 256, 64), "float32")
+    w.flags.writeable = False
+    for rows in (0, 1, 6, 31):
+        x, y = generator.random((rows, 256), "float32"), np.zeros((rows, panels * 64), "float32")
+        module(x, w, y)
+        np.testing.assert_allclose(y, x @ np.concatenate(w, axis=1), rtol=1e-5)
