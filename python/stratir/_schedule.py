@@ -325,7 +325,7 @@ class Schedule:
         return self._blocks("cache_inplace", block, read_buffer_index, storage_scope)
 
     def cache_term(self, block: Block, axes: Sequence[int]) -> BlockRV:
-        """Compute ahead, in a buffer indexed by these axes, the largest part of the block's value that has no others."""
+        """Compute ahead, in a buffer indexed by these axes, the largest part of the value that has no others."""
         return self._blocks("cache_term", block, axes)[0]
 
     def reindex(self, block: Block, buffer: BufferChoice) -> BlockRV:

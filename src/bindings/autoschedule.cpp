@@ -1,5 +1,6 @@
 #include "autoschedule/autoschedule.h"
 
+#include "autoschedule/patterns.h"
 #include "bindings/convert.h"
 #include "bindings/devices.h"
 #include "driver/build.h"
@@ -27,6 +28,11 @@ nb::tuple run_autoschedule(const ir::Module& module, nb::handle given_target, nb
 
 void bind_autoschedule(nb::module_& module) {
   module.def("autoschedule", run_autoschedule, nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("_patterns_of", [](const ir::Function& function) {
+    nb::list names;
+    for (const std::string_view name : autoschedule::patterns_of(function)) names.append(to_str(name));
+    return names;
+  });
 }
 
 }  // namespace stratir::bindings

@@ -20,6 +20,7 @@
 #include "lower/pipelines/pipelines.h"
 #include "lower/ragged_edges.h"
 #include "lower/remove_blocks.h"
+#include "lower/repeated_loads.h"
 #include "lower/resolve_views.h"
 #include "lower/unify_threads.h"
 #include "lower/unroll.h"
@@ -113,6 +114,7 @@ constexpr Pass to_kernels[] = {
     {"flatten_buffers", plain<flatten_buffers>},
     {"vectorize_loops", for_target<vectorize_loops>, optional},
     {"apply_swizzles", for_target<memory::apply_swizzles>, optional | gpu_only},
+    {"name_repeated_loads", plain<name_repeated_loads>, optional | gpu_only},
     {"check_limits", [](const Job& job) { return memory::check_limits(job.function, *job.target), job.function; }},
 };
 

@@ -100,7 +100,6 @@ void describe_shader_device(Target& target) {
   target.max_shared_bytes = 32 * kib;
   target.max_local_bytes = 512 * kib;
   target.max_buffer_bytes = 128 * kib * kib;
-  target.max_vector_lanes = 4;
   target.typed_storage = true;
   target.has_int8 = target.has_int16 = target.has_float16 = false;
 }

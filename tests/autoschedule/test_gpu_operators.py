@@ -85,3 +85,14 @@ def label(value):
 def test_in_the_simulator(name, arguments, kernels):
     module = getattr(ops, name)(*arguments).check("cuda", "sim")
     assert len(module.kernels) <= kernels
+
+
+# A driver takes up to a second for a kernel, so each runs its own share of the cases.
+SHARES = {"vulkan": CASES[0::3], "webgpu": CASES[1::3], "opencl": CASES[2::9]}
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "arguments"), [(target, *case[:2]) for target in SHARES for case in SHARES[target]], ids=label
+)
+def test_on_a_driver(target, name, arguments):
+    getattr(ops, name)(*arguments).check(target)

@@ -7,14 +7,13 @@ from stratir._errors import Error
 from stratir.compat._namespaces import NAMESPACES
 
 _GRAPHS = "Stratir compiles single tensor programs, not graphs: use tvm.te or tvm.script"
-_TUNERS = "schedule by hand with tvm.tir.Schedule or tvm.te.create_schedule"
+_TUNERS = "use stratir.autoschedule and stratir.tune, or schedule by hand with tvm.tir.Schedule"
 _ADVICE = {
     "relay": _GRAPHS,
     "relax": _GRAPHS,
     "autotvm": _TUNERS,
     "auto_scheduler": _TUNERS,
     "meta_schedule": _TUNERS,
-    "dlight": _TUNERS,
     "rpc": "modules run in this process: use tvm.device",
 }
 _HOMES = ("tvm", "tvm.te", "tvm.tir", "tvm.tir.transform", "tvm.tir.analysis", "tvm.ir", "tvm.runtime", "tvm.topi")

@@ -1,7 +1,7 @@
 """TVM's modules, in all eras, and the modules of this package that give each its names, in the order of search."""
 
 _TIR = ("_build:TIR", "_nodes:CLASSES", "_operators:NATIVE", "_operators", "_schedules")
-_PASSES = ("_passes:PASSES", "_pass_infra")
+_PASSES = ("_passes:PASSES", "_pass_infra", "_dlight:PASSES")
 _TOPI = ("_topi:OPERATORS", "_topi_utils")
 
 
@@ -70,16 +70,27 @@ NAMESPACES = {
             "testing": ("_topi_schedules:TESTING", "_topi_references"),
         },
     ),
+    **_under(
+        "tvm.dlight tvm.s_tir.dlight",
+        {
+            ". base base.transform base.schedule_rule": ("_dlight", "_dlight_blocks"),
+            "analysis analysis.common_analysis base.analysis base.common_schedules base.utils": ("_dlight_blocks",),
+            """gpu gpu.base gpu.fallback gpu.gemv gpu.general_reduction gpu.low_batch_gemv gpu.matmul gpu.reduction
+            gpu.rmsnorm gpu.transpose""": ("_dlight:GPU",),
+            "cpu cpu.base cpu.gemv cpu.reduction": ("_dlight:CPU",),
+        },
+    ),
     "tvm_ffi": ("_ir", "_registry", "_ir:RUNTIME"),
 }
 
 # The modules of TVM that Stratir lacks. They, and all that is under them, can be imported and cannot be used, since
 # many files import one for the sake of a single function.
 _ABSENT = {
-    "tvm": "auto_scheduler autotvm dlight exec meta_schedule micro relax relay rpc",
+    "tvm": "auto_scheduler autotvm exec meta_schedule micro relax relay rpc",
+    "tvm.dlight tvm.s_tir.dlight": "adreno benchmark",
     "tvm.te": "autodiff hybrid",
     "tvm.tir tvm.tirx tvm.s_tir": """
-        dlight meta_schedule schedule.analysis schedule.state schedule.transform usmp
+        meta_schedule schedule.analysis schedule.state schedule.transform usmp
         tensor_intrin.arm_cpu tensor_intrin.dot_product_common tensor_intrin.hexagon tensor_intrin.metal
         tensor_intrin.riscv_cpu tensor_intrin.rocm tensor_intrin.x86
     """,

@@ -272,6 +272,10 @@ void schedule_rows(Scheduler& sch, RowGroup group, bool may_split_rows) {
   const RowPlan plan = plan_rows(sch, stages, held, may_split_rows && is_one_reduction);
   if (plan.home == RowPlan::Home::memory && inline_whole_rows(sch, group, held))
     return schedule_rows(sch, group, may_split_rows);
+  const auto is_wide = [](const RowStage& stage) {
+    return !stage.reduces() && stage.nest.size_of(stage.columns) > std::max(stage.nest.size_of(stage.rows), few_rows);
+  };
+  if (plan.column_threads == 1 && std::ranges::any_of(stages, is_wide)) Scheduler::decline("its threads are too few");
   if (plan.parts > 1 && sch.attempt([&] { reduce_in_parts(sch, group, stages[0], plan); })) return;
   RowKernel(sch, group, plan).build(stages, held);
 }

@@ -162,7 +162,8 @@ class RowPlanner {
     const bool fits_shared = !plan_.rows_are_fast && columns_ * held_bytes_ + 4096 <= sch_.target().max_shared_bytes;
     if ((!fits(most) && !fits_shared) || choose("hold", {0, 1}, 1) == 0) return;
     plan_.home = fits(most) ? RowPlan::Home::registers : RowPlan::Home::shared;
-    while (threads < most && values(threads) > (threads < 256 && !plan_.rows_are_fast ? usual_held_values : 32))
+    while (threads < most &&
+           values(threads) > (threads > 32 && threads < 256 && !plan_.rows_are_fast ? usual_held_values : 32))
       threads *= 2;
     least_threads_ = threads;
     while (least_threads_ > 1 && fits(least_threads_ / 2)) least_threads_ /= 2;

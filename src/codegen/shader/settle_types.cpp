@@ -1,8 +1,8 @@
-#include <algorithm>
 #include <bit>
 
-#include "codegen/shader/held_values.h"
+#include "codegen/legalize/slices.h"
 #include "codegen/shader/shader.h"
+#include "codegen/shader/storage.h"
 #include "ir/build.h"
 #include "support/error.h"
 #include "target/target.h"
@@ -14,15 +14,6 @@ using namespace ir;
 namespace {
 
 constexpr int first_size_id = 3;
-
-/// One variable of the shader, and the ways in which the program looks at it.
-struct Storage {
-  std::vector<DType> accessed;
-  bool has_atomics = false;
-  bool is_written = false;
-  Buffer array;
-  int cell_bits = 32;  ///< How many of the program's bits one element of `array` holds.
-};
 
 /// Where a value that is narrower than a word lies.
 struct Field {
@@ -39,21 +30,14 @@ class TypeSettler final : public Binder {
       : target_(target), held_(target), narrowed_(narrowed) {}
 
   void run(Shader& shader) {
-    for_each_access(shader.body, [&](const Access& access) {
-      Storage& storage = storages_[access.buffer->data];
-      const DType dtype = access.buffer->dtype;
-      if (std::find(storage.accessed.begin(), storage.accessed.end(), dtype) == storage.accessed.end())
-        storage.accessed.push_back(dtype);
-      storage.has_atomics |= access.kind == Access::Kind::address;
-      storage.is_written |= access.kind != Access::Kind::load;
-    });
+    storages_ = survey_storage(shader.body);
     for (Shader::Array& binding : shader.bindings) settle(binding);
     for (Shader::Array& array : shader.shared) {
       settle(array);
       const Expr& count = array.buffer->shape[0];
       if (array.buffer->scope != Scope::shared_dynamic && as_integer(count)) continue;
       if (!as_integer(count)) array.size_id = first_size_id + static_cast<int>(shader.dynamic_shared.size());
-      shader.dynamic_shared.push_back({array.buffer->dtype.bytes(), count});
+      shader.dynamic_shared.push_back({array.element().bytes(), count});
     }
     shader.body = rewrite(shader.body);
   }
@@ -61,39 +45,13 @@ class TypeSettler final : public Binder {
  private:
   void settle(Shader::Array& array) {
     const Storage& storage = settle(array.buffer);
-    const auto is_packed = [&](DType dtype) { return dtype.bits < storage.cell_bits; };
-    // Neighbours in a word may belong to different threads.
-    array.is_atomic = storage.has_atomics ||
-                      (storage.is_written && std::any_of(storage.accessed.begin(), storage.accessed.end(), is_packed));
+    array.is_atomic = storage.is_atomic();
     array.buffer = storage.array;
   }
 
   const Storage& settle(const Buffer& root) {
     Storage& storage = storages_[root->data];
-    if (storage.accessed.empty()) storage.accessed.push_back(dtypes::u32);
-    const DType first = storage.accessed.front();
-    const bool is_uniform = storage.accessed.size() == 1;
-    DType element = dtypes::u32;
-    if (storage.has_atomics) {
-      if (is_uniform && first == dtypes::i32) element = first;
-    } else if (is_uniform) {
-      const DType held = held_.type_of(first.is_bool() && root->scope != Scope::local ? dtypes::u8 : first);
-      if (held.bits == first.bits || root->scope == Scope::local) {
-        element = held;
-        storage.cell_bits = first.bits;
-      }
-    }
-    Expr count = root->shape.empty() ? integer(1) : root->shape[0];
-    if (const int bits = root->dtype.bits; bits != storage.cell_bits) {
-      count = bits > storage.cell_bits ? count * (bits / storage.cell_bits)
-                                       : ceildiv(count, integer(storage.cell_bits / bits));
-    }
-    storage.array = Buffer(BufferFields{.name = root->name,
-                                        .dtype = element,
-                                        .shape = {count},
-                                        .scope = root->scope,
-                                        .elem_offset = integer(0),
-                                        .span = root->span});
+    storage.lay_out(root, held_);
     return storage;
   }
 
@@ -137,7 +95,9 @@ class TypeSettler final : public Binder {
     const Storage& storage = storage_of(access.buffer, expr.span());
     const DType dtype = expr.dtype();
     Expr index = index_of(access.buffer, access.indices[0]);
-    const auto cell = [&](const Expr& at) { return Expr(Load{storage.array, {at}}, expr.span()); };
+    const auto cell = [&](const Expr& at) {
+      return Expr(Load{storage.array, storage.cell_at(storage.group > 1 ? share(at, "index") : at)}, expr.span());
+    };
     if (dtype.bits < storage.cell_bits) {
       const Field field = field_of(index, dtype.bits);
       return held_.from_bits(apply(BinaryOp::shift_right, cell(field.word_index), field.shift), dtype);
@@ -146,20 +106,106 @@ class TypeSettler final : public Binder {
       index = share(index * 2, "index");
       return join_words(cell(index), cell(index + 1), dtype);
     }
-    return storage.array->dtype == held_.type_of(dtype) ? cell(index)
-                                                        : held_.from_bits(cast(dtypes::u32, cell(index)), dtype);
+    return value_in(cell(index), dtype);
   }
 
-  Stmt write(const Stmt& stmt) {
+  /// Between a cell and a value of its size.
+  [[nodiscard]] Expr value_in(const Expr& cell, DType dtype) const {
+    return cell.dtype() == held_.type_of(dtype) ? cell : held_.from_bits(cast(dtypes::u32, cell), dtype);
+  }
+  [[nodiscard]] Expr cell_for(const Expr& value, DType dtype, const Storage& storage) const {
+    return storage.array->dtype == value.dtype() ? value : held_.to_bits(value, dtype);
+  }
+
+  /// The cell in which an aligned vector starts.
+  Expr first_cell(const Buffer& buffer, const Expr& index, const Storage& storage) {
+    const int shift = std::countr_zero(static_cast<unsigned>(storage.cell_bits / buffer->dtype.bits));
+    const Expr first = index_of(buffer, contiguous_base(index));
+    return share(shift == 0 ? first : apply(BinaryOp::shift_right, first, shift), "index");
+  }
+
+  /// How many whole cells a vector takes, or 0 if its lanes must go one by one.
+  static int cells_in(DType vector, const Storage& storage) {
+    return vector.bits > storage.cell_bits ? 0 : vector.bits * vector.lanes / storage.cell_bits;
+  }
+
+  Exprs read_lanes(const Expr& expr) {
+    const auto& access = expr.get<Load>();
+    const Storage& storage = storage_of(access.buffer, expr.span());
+    const DType dtype = expr.dtype();
+    const int count = cells_in(dtype, storage);
+    Exprs cells, lanes;
+    for (int lane = 0; lane < dtype.lanes && count == 0; ++lane)
+      lanes.push_back(share(read(load(access.buffer, {lane_of(access.indices[0], lane)}, expr.span()))));
+    const Expr first = count > 0 ? first_cell(access.buffer, access.indices[0], storage) : Expr();
+    const int step = count >= storage.group ? storage.group : 1;
+    for (int at = 0; at < count; at += step) {
+      const Exprs place = step > 1 ? storage.vector_at(first, at / step) : storage.cell_at(first + at);
+      const Expr piece = share(Expr(Load{storage.array, place}, expr.span()));
+      for (int part = 0; part < step; ++part) cells.push_back(step > 1 ? shuffle_range({piece}, {part, 1}) : piece);
+    }
+    for (const Expr& cell : cells) {
+      if (dtype.bits == storage.cell_bits) lanes.push_back(value_in(cell, dtype.scalar()));
+      for (int shift = 0; shift < storage.cell_bits && dtype.bits < storage.cell_bits; shift += dtype.bits)
+        lanes.push_back(held_.from_bits(shift == 0 ? cell : apply(BinaryOp::shift_right, cell, shift), dtype.scalar()));
+    }
+    return lanes;
+  }
+
+  /// Shaders compute on scalars, so a vector is only ever loaded, named, taken apart, put together or stored.
+  Exprs lanes_of(const Expr& expr) {
+    if (const auto* picks = expr.as<Shuffle>()) {
+      Exprs all, picked;
+      for (const Expr& part : picks->vectors) {
+        for (Expr& lane : lanes_of(part)) all.push_back(std::move(lane));
+      }
+      for (const int index : picks->indices) picked.push_back(all[index]);
+      return picked;
+    }
+    if (!expr.dtype().is_vector()) return {rewrite(expr)};
+    if (expr.as<Broadcast>()) return Exprs(expr.dtype().lanes, share(rewrite(unbroadcast(expr))));
+    return expr.as<Load>() ? read_lanes(expr) : vectors_.at(expr.as_var());
+  }
+
+  Stmt write_lanes(const Stmt& stmt) {
     const auto& access = stmt.get<Store>();
     const Storage& storage = storage_of(access.buffer, stmt.span());
-    const DType dtype = access.value.dtype();
-    const Expr value = rewrite(access.value);
-    Expr index = index_of(access.buffer, access.indices[0]);
-    const auto put = [&](const Expr& at, const Expr& cell) { return store(storage.array, {at}, cell, stmt.span()); };
-    if (dtype.bits == storage.cell_bits) {
-      return put(index, storage.array->dtype == value.dtype() ? value : held_.to_bits(value, dtype));
+    const DType dtype = access.value.dtype().scalar();
+    const int count = cells_in(access.value.dtype(), storage);
+    Exprs lanes = lanes_of(access.value), cells;
+    Stmts stores;
+    // No lane may see what another has stored.
+    for (Expr& lane : lanes) lane = count != storage.group && lane.reads_memory() ? share(lane) : lane;
+    for (int lane = 0; lane < std::ssize(lanes); ++lane) {
+      const int shift = lane * dtype.bits % storage.cell_bits;
+      if (count == 0) {
+        precede(write(access.buffer, lane_of(access.indices[0], lane), lanes[lane], stmt.span()));
+      } else if (shift == 0) {
+        cells.push_back(dtype.bits == storage.cell_bits ? cell_for(lanes[lane], dtype, storage)
+                                                        : held_.to_bits(lanes[lane], dtype));
+      } else {
+        cells.back() = bit_or(cells.back(), apply(BinaryOp::shift_left, held_.to_bits(lanes[lane], dtype), shift));
+      }
     }
+    const Expr first = count > 0 ? first_cell(access.buffer, access.indices[0], storage) : Expr();
+    for (int at = 0; at < count; at += storage.group) {
+      const Exprs piece(cells.begin() + at, cells.begin() + at + storage.group);
+      stores.emplace_back(storage.group == 1 ? Store{storage.array, {first + at}, piece[0]}
+                                             : Store{storage.array, storage.vector_at(first, at / storage.group),
+                                                     shuffle_range(piece, {0, storage.group})},
+                          stmt.span());
+    }
+    return sequence(std::move(stores));
+  }
+
+  Stmt write(const Buffer& buffer, const Expr& given_index, const Expr& value, const Span& span) {
+    const Storage& storage = storage_of(buffer, span);
+    const DType dtype = buffer->dtype;
+    Expr index = index_of(buffer, given_index);
+    const auto put = [&](const Expr& at, const Expr& cell) {
+      return store(storage.array, storage.cell_at(at), cell, span);
+    };
+    if (dtype.bits == storage.cell_bits) return put(index, cell_for(value, dtype, storage));
     if (dtype.bits > storage.cell_bits) {
       const auto [low, high] = split_words(value, dtype);
       index = share(index * 2, "index");
@@ -174,8 +220,8 @@ class TypeSettler final : public Binder {
     // Neither step moves a bit away from its final value, so threads that store one value do not disturb each other.
     const Expr place = address_of(storage.array, {field.word_index});
     const Expr kept = apply(BinaryOp::bit_or, complement(field.mask), bits);
-    return sequence({Stmt(Evaluate{call_builtin(dtypes::u32, builtin::atomic_and, {place, kept})}, stmt.span()),
-                     Stmt(Evaluate{call_builtin(dtypes::u32, builtin::atomic_or, {place, bits})}, stmt.span())});
+    return sequence({Stmt(Evaluate{call_builtin(dtypes::u32, builtin::atomic_and, {place, kept})}, span),
+                     Stmt(Evaluate{call_builtin(dtypes::u32, builtin::atomic_or, {place, bits})}, span)});
   }
 
   Expr atomic(const Expr& expr) {
@@ -241,6 +287,7 @@ class TypeSettler final : public Binder {
     if (expr.dtype().is_handle()) refuse_pointer(expr.span());
     if (expr.kind() <= ExprKind::float_literal) return held_.literal(expr);
     if (expr.as<Load>()) return read(expr);
+    if (expr.as<Shuffle>()) return lanes_of(expr)[0];
     if (const auto found = narrowed_.find(expr.as_var()); found != narrowed_.end()) return found->second;
     if (const auto* converted = expr.as<Cast>()) {
       return held_.convert(*this, rewrite(converted->value), converted->value.dtype(), converted->dtype);
@@ -254,7 +301,16 @@ class TypeSettler final : public Binder {
   }
 
   Stmt lower(const Stmt& stmt) override {
-    if (stmt.as<Store>()) return write(stmt);
+    if (const auto* put = stmt.as<Store>()) {
+      if (put->value.dtype().is_vector()) return write_lanes(stmt);
+      return write(put->buffer, put->indices[0], rewrite(put->value), stmt.span());
+    }
+    if (const auto* let = stmt.as<Let>(); let && let->var.dtype().is_vector()) {
+      Exprs lanes = lanes_of(let->value);
+      for (Expr& lane : lanes) lane = lane.reads_memory() ? share(lane) : lane;
+      vectors_[let->var] = std::move(lanes);
+      return nothing();
+    }
     if (const auto* view = stmt.as<View>()) {
       offsets_[view->buffer] =
           share(rewrite(cast(dtypes::i32, view->buffer->elem_offset)), view->buffer->name + "_start");
@@ -278,6 +334,7 @@ class TypeSettler final : public Binder {
   const Substitution& narrowed_;
   std::unordered_map<Var, Storage> storages_;
   std::unordered_map<Buffer, Expr> offsets_;
+  std::unordered_map<Var, Exprs> vectors_;
 };
 
 }  // namespace

@@ -193,6 +193,10 @@ bool is_used(const Var& scalar, const Shader& shader) {
 
 }  // namespace
 
+DType Shader::Array::element() const {
+  return buffer->dtype.with_lanes(buffer->shape.size() > 1 ? static_cast<int>(*as_integer(buffer->shape[1])) : 1);
+}
+
 const Shader::Array* Shader::find(const Buffer& buffer) const {
   for (const Array& array : is_shared(buffer->scope) ? shared : bindings) {
     if (array.buffer == buffer) return &array;
@@ -201,7 +205,10 @@ const Shader::Array* Shader::find(const Buffer& buffer) const {
 }
 
 Abilities shader_abilities() {
-  return {.signed_overflow_wraps = true, .has_lazy_operators = false, .has_call = has_call};
+  return {.vectors = Abilities::Vectors::accesses,
+          .signed_overflow_wraps = true,
+          .has_lazy_operators = false,
+          .has_call = has_call};
 }
 
 Shader make_shader(const Function& kernel, const Target& target, int words_per_scalar) {

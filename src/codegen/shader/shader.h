@@ -17,6 +17,9 @@ struct Shader {
     bool is_written = false;
     bool is_atomic = false;  ///< Every access to it must be an atomic one.
     int size_id = -1;        ///< The constant that gives its length at launch, if that is symbolic.
+
+    /// A vector if the buffer has a second axis. Its last index is then one component, or a ramp over all.
+    [[nodiscard]] DType element() const;
   };
   using Triple = std::array<ir::Var, 3>;
 

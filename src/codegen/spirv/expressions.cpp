@@ -98,13 +98,24 @@ Id Generator::extended(Constant function, DType dtype, Words operands) {
   return compute(OpExtInst, dtype, operands);
 }
 
-Id Generator::place(const Buffer& buffer, const Expr& index) {
-  const Id at = value(index);
+Id Generator::place(const Buffer& buffer, const Exprs& indices) {
   const Variable& variable = variables_.at(buffer);
-  const Id pointer = out_.pointer(variable.storage, out_.type(buffer->dtype));
-  const bool is_block = variable.storage == StorageClassStorageBuffer;
-  return out_.define(Writer::code, OpAccessChain, pointer,
-                     is_block ? Words{variable.id, out_.word(0), at} : Words{variable.id, at});
+  Words chain{variable.id};
+  if (variable.storage == StorageClassStorageBuffer) chain.push_back(out_.word(0));
+  for (const Expr& index : indices) {
+    if (!index.dtype().is_vector()) chain.push_back(value(index));
+  }
+  const Id pointee = out_.type(buffer->dtype.with_lanes(indices.back().dtype().lanes));
+  return out_.define(Writer::code, OpAccessChain, out_.pointer(variable.storage, pointee), chain);
+}
+
+/// One component of a vector, or a vector of scalars.
+Id Generator::shuffle_lanes(const Expr& expr) {
+  const auto& lanes = expr.get<Shuffle>();
+  Words operands;
+  for (const Expr& part : lanes.vectors) operands.push_back(value(part));
+  if (expr.dtype().is_vector()) return compute(OpCompositeConstruct, expr.dtype(), operands);
+  return compute(OpCompositeExtract, expr.dtype(), {operands[0], static_cast<uint32_t>(lanes.indices[0])});
 }
 
 Id Generator::atomic_scope(const Buffer& buffer) {
@@ -145,7 +156,7 @@ Id Generator::binary(const Expr& expr) {
 
 Id Generator::atomic(Constant op, const Call& update) {
   const auto& address = update.args[0].get<Address>();
-  Words operands{place(address.buffer, address.indices[0]), atomic_scope(address.buffer), out_.word(0)};
+  Words operands{place(address.buffer, address.indices), atomic_scope(address.buffer), out_.word(0)};
   if (op == OpAtomicCompareExchange) operands.insert(operands.end(), {out_.word(0), value(update.args[2])});
   operands.push_back(value(update.args[1]));
   return compute(op, update.dtype, operands);
@@ -240,17 +251,18 @@ Id Generator::value(const Expr& expr) {
     }
     case ExprKind::load: {
       const auto& load = expr.get<Load>();
-      const Id source = place(load.buffer, load.indices[0]);
+      const Id source = place(load.buffer, load.indices);
       if (!variables_.at(load.buffer).is_atomic) return compute(OpLoad, dtype, {source});
       return compute(OpAtomicLoad, dtype, {source, atomic_scope(load.buffer), out_.word(0)});
     }
     case ExprKind::call:
       return call(expr);
+    case ExprKind::shuffle:
+      return shuffle_lanes(expr);
     case ExprKind::string_literal:
     case ExprKind::address:
     case ExprKind::ramp:
     case ExprKind::broadcast:
-    case ExprKind::shuffle:
       break;
   }
   STRATIR_UNREACHABLE();

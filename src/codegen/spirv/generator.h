@@ -50,7 +50,8 @@ class Generator {
   Id builtin_call(const ir::Expr& expr);
   Id atomic(Constant op, const ir::Call& update);
   Id shuffle(const ir::Call& exchange);
-  Id place(const ir::Buffer& buffer, const ir::Expr& index);
+  Id place(const ir::Buffer& buffer, const ir::Exprs& indices);
+  Id shuffle_lanes(const ir::Expr& expr);
   Id atomic_scope(const ir::Buffer& buffer);
   Id compute(Constant op, DType dtype, const Words& operands) {
     return out_.define(Writer::code, op, out_.type(dtype), operands);

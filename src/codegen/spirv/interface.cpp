@@ -43,7 +43,7 @@ void Generator::declare_arrays() {
   });
   uint32_t binding = 0;
   for (const Shader::Array& array : shader_.bindings) {
-    const DType element = array.buffer->dtype;
+    const DType element = array.element();
     const Id elements = out_.new_type(OpTypeRuntimeArray, {out_.type(element)});
     const Id id = declare_block(element, elements, StorageClassStorageBuffer, array.is_written, binding++);
     if (!noalias_) out_.write(Writer::decorations, OpDecorate, {id, DecorationAliased});
@@ -53,7 +53,7 @@ void Generator::declare_arrays() {
   }
   for (const Shader::Array& array : shader_.shared) {
     const Id length = array.size_id >= 0 ? size_constant(array.size_id) : out_.word(constant_length(array.buffer));
-    const Id elements = out_.type(OpTypeArray, {out_.type(array.buffer->dtype), length});
+    const Id elements = out_.type(OpTypeArray, {out_.type(array.element()), length});
     const Id id = out_.define(Writer::globals, OpVariable, out_.pointer(StorageClassWorkgroup, elements),
                               {StorageClassWorkgroup});
     out_.name(id, array.buffer->name);

@@ -26,7 +26,7 @@ void Generator::emit(const Stmt& stmt) {
       return;
     case StmtKind::store: {
       const auto& store = stmt.get<Store>();
-      const Id stored = value(store.value), target = place(store.buffer, store.indices[0]);
+      const Id stored = value(store.value), target = place(store.buffer, store.indices);
       if (!variables_.at(store.buffer).is_atomic) return out_.write(Writer::code, OpStore, {target, stored});
       return out_.write(Writer::code, OpAtomicStore, {target, atomic_scope(store.buffer), out_.word(0), stored});
     }

@@ -37,7 +37,7 @@ constexpr std::string_view reserved_words =
     "varying "
     "virtual wgsl where with writeonly yield "
     "array bitcast countOneBits f16 f32 function i32 inverseSqrt max min private read read_write select storage "
-    "storageBarrier u32 uniform unpack2x16float vec2 vec3 workgroup workgroupBarrier workgroupUniformLoad";
+    "storageBarrier u32 uniform unpack2x16float vec2 vec3 vec4 workgroup workgroupBarrier workgroupUniformLoad";
 
 bool is_reserved(std::string_view name) {
   const std::optional<Intrinsic> intrinsic = find_intrinsic(name);
@@ -102,7 +102,7 @@ class WgslPrinter final : public Printer {
   }
 
   std::string cell_type(const Shader::Array& array) {
-    return array.is_atomic ? cat("atomic<", type(array.buffer->dtype), '>') : type(array.buffer->dtype);
+    return array.is_atomic ? cat("atomic<", type(array.buffer->dtype), '>') : type(array.element());
   }
 
   void declare_arrays() {
@@ -129,6 +129,7 @@ class WgslPrinter final : public Printer {
   }
 
   std::string type(DType dtype) override {
+    if (dtype.is_vector()) return cat("vec", dtype.lanes, '<', type(dtype.scalar()), '>');
     if (dtype.is_bool()) return "bool";
     uses_half_ |= dtype == dtypes::f16;
     return cat(dtype.is_float() ? 'f' : dtype.is_signed() ? 'i' : 'u', dtype.bits);
@@ -188,15 +189,31 @@ class WgslPrinter final : public Printer {
     return array && array->is_atomic;
   }
 
+  std::string place(const Buffer& buffer, const Exprs& indices) {
+    const std::string whole = element(buffer, indices[0]);
+    const bool is_component = indices.size() > 1 && !indices[1].dtype().is_vector();
+    return is_component ? cat(whole, '[', print_operand(indices[1]), ']') : whole;
+  }
+
   Code print_load(const Expr& expr) override {
-    const Code plain = Printer::print_load(expr);
-    return is_atomic(expr.get<Load>().buffer) ? Code{cat("atomicLoad(&", plain, ')')} : plain;
+    const auto& load = expr.get<Load>();
+    const std::string plain = place(load.buffer, load.indices);
+    return {is_atomic(load.buffer) ? cat("atomicLoad(&", plain, ')') : plain};
   }
 
   void print_store(const Store& store) override {
-    if (!is_atomic(store.buffer)) return Printer::print_store(store);
-    const std::string place = element(store.buffer, store.indices[0]);
-    line("atomicStore(&", place, ", ", print(store.value), ");");
+    const std::string target = place(store.buffer, store.indices);
+    if (is_atomic(store.buffer)) return line("atomicStore(&", target, ", ", print(store.value), ");");
+    line(target, " = ", print(store.value), ';');
+  }
+
+  /// One component of a vector, or a vector of scalars.
+  Code print_lanes(const Expr& expr) override {
+    const auto& lanes = expr.get<Shuffle>();
+    if (!expr.dtype().is_vector()) return {cat(print(lanes.vectors[0]), '.', "xyzw"[lanes.indices[0]])};
+    std::vector<std::string> parts;
+    for (const Expr& part : lanes.vectors) parts.push_back(print(part).at(Precedence::sum));
+    return {cat(type(expr.dtype()), '(', join(parts), ')')};
   }
 
   /// WGSL's own exchange may fail although the values are equal.

@@ -77,6 +77,10 @@ bool IterMap::check_source(size_t source, std::vector<const Digit*> digits, bool
   std::erase_if(digits, [](const Digit* digit) { return is_integer(digit->extent, 1); });
   const Expr& extent = sources_[source].extent;
   Expr reached = constant(extent.dtype(), 1);
+  // The quotient by a symbolic size takes all that is left, though its product with the size does not show that.
+  const bool has_quotient = std::any_of(digits.begin(), digits.end(), [&](const Digit* digit) {
+    return !as_integer(digit->lower) && equal(digit->extent, facts_->tidy(ceildiv(extent, digit->lower)));
+  });
   while (!digits.empty()) {
     const auto next = std::min_element(digits.begin(), digits.end(), [&](const Digit* a, const Digit* b) {
       return !facts_->same(a->lower, b->lower) && facts_->quotient(b->lower, a->lower);
@@ -89,7 +93,7 @@ bool IterMap::check_source(size_t source, std::vector<const Digit*> digits, bool
   }
   const bool fits = facts_->same(reached, extent);
   is_exact_ = is_exact_ && (fits || facts_->at_most(reached, extent));
-  known_[source] = all_known && (fits || facts_->at_most(extent, reached));
+  known_[source] = all_known && (fits || has_quotient || facts_->at_most(extent, reached));
   return true;
 }
 

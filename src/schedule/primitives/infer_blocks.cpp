@@ -3,9 +3,10 @@
 #include "arith/reduction.h"
 #include "ir/jumps.h"
 #include "ir/kernel.h"
-#include "ir/layout.h"
+#include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/dependence.h"
 #include "schedule/primitives/building.h"
+#include "schedule/primitives/lift_definitions.h"
 
 namespace stratir::schedule {
 namespace {
@@ -21,113 +22,12 @@ bool loads_or_stores(const Stmt& stmt) {
          });
 }
 
-bool header_reads_memory(const Stmt& stmt) {
-  bool reads = false;
-  for_each_child(stmt, [&](const Expr& part) { reads = reads || part.reads_memory(); }, {});
-  return reads;
-}
-
 /// Whether the statements that follow could not stand in blocks of their own.
 bool binds_later_items(const Stmt& item) {
   if (const auto* let = item.as<Let>()) return let->value.reads_memory();
   if (const auto* allocate = item.as<Allocate>()) return allocate->buffer->scope != Scope::global;
   return !item.as<Return>() && any_stmt(item, [](const Stmt& part) { return part.as<Return>() != nullptr; });
 }
-
-bool overwrites(const Stmt& stmt, const Buffer& cell) {
-  const auto* store = stmt.as<Store>();
-  return store && store->buffer == cell && !store->predicate && !touches(Stmt(Evaluate{store->value}), cell);
-}
-
-/// Moves the declaration of a scalar to just before the store that starts each use of it. Null if there is none.
-Stmt sink_scalar(const Stmt& allocation, const Stmt& body) {
-  const Buffer& cell = allocation.get<Allocate>().buffer;
-  Stmts items(items_of(body).begin(), items_of(body).end());
-  const auto is_user = [&](const Stmt& item) { return touches(item, cell); };
-  const auto first = std::find_if(items.begin(), items.end(), is_user);
-  if (first == items.end()) return {};
-  if (overwrites(*first, cell)) {
-    *first = sequence({allocation, *first});
-    return sequence(std::move(items));
-  }
-  if (!first->as<For>() || header_reads_memory(*first) || std::any_of(first + 1, items.end(), is_user)) return {};
-  For loop = first->get<For>();
-  loop.body = sink_scalar(allocation, loop.body);
-  if (!loop.body) return {};
-  *first = Stmt(std::move(loop), first->span());
-  return sequence(std::move(items));
-}
-
-/// The function's outermost definitions become the root's buffers, or give way to their values.
-class DefinitionLifter {
- public:
-  explicit DefinitionLifter(Block& root) : root_(root), rest_(root.body) {}
-
-  void run() {
-    while (!items_of(rest_).empty()) {
-      const auto items = items_of(rest_);
-      const Stmt item = items.front();
-      rest_ = sequence(Stmts(items.begin() + 1, items.end()));
-      const bool is_gone = item.as<Let>() ? lift_binding(item) : item.as<Allocate>() && lift_allocation(item);
-      if (!is_gone) done_.push_back(item);
-    }
-    root_.body = sequence(std::move(done_));
-  }
-
- private:
-  bool lift_binding(const Stmt& item) {
-    const auto& [var, value] = item.get<Let>();
-    const bool sizes_memory = any_stmt(rest_, [&](const Stmt& part) {
-      return (part.as<Allocate>() || part.as<View>()) && uses(part, item.get<Let>().var);
-    });
-    if (var.dtype().is_handle() || (value.reads_memory() && sizes_memory)) {
-      keeps_names_ = true;
-      return false;
-    }
-    if (!value.reads_memory()) {
-      rest_ = substitute(rest_, {{var, value}});
-      return true;
-    }
-    const Buffer& cell = root_.buffers.emplace_back(scalar_buffer(var->name, var.dtype(), item.span()));
-    done_.push_back(store(cell, {integer(0)}, value, item.span()));
-    rest_ = substitute(rest_, {{var, load(cell, {integer(0)}, item.span())}});
-    return true;
-  }
-
-  bool lift_allocation(const Stmt& item) {
-    const Buffer& buffer = item.get<Allocate>().buffer;
-    if (keeps_names_ || header_reads_memory(item) || uses_pointer(rest_, buffer)) return false;
-    if (buffer->scope == Scope::local && is_integer(flat_size(buffer), 1)) {
-      if (replace_constant(buffer)) return true;
-      const Stmt sunk = sink_scalar(item, rest_);
-      const auto is_item = [&](const Stmt& other) { return other.same_as(item); };
-      if (sunk && std::none_of(items_of(sunk).begin(), items_of(sunk).end(), is_item)) {
-        rest_ = sunk;
-        return true;
-      }
-    }
-    root_.buffers.push_back(buffer);
-    return true;
-  }
-
-  /// A scalar that is assigned once, straight away, and from sizes alone.
-  bool replace_constant(const Buffer& cell) {
-    const auto items = items_of(rest_);
-    if (items.empty() || !overwrites(items.front(), cell)) return false;
-    const Expr value = items.front().get<Store>().value;
-    const Stmt later = sequence(Stmts(items.begin() + 1, items.end()));
-    const auto assigns = [&](const Stmt& part) { return part.as<Store>() && part.get<Store>().buffer == cell; };
-    if (value.reads_memory() || any_stmt(later, assigns) || has_block(later)) return false;
-    rest_ = rewrite_exprs(
-        later, [&](const Expr& expr) { return expr.as<Load>() && expr.get<Load>().buffer == cell ? value : expr; });
-    return true;
-  }
-
-  Block& root_;
-  Stmt rest_;
-  Stmts done_;
-  bool keeps_names_ = false;
-};
 
 /// Loops that each hold only the next, and whose bounds are the same in all trips.
 struct LoopChain {
@@ -136,7 +36,9 @@ struct LoopChain {
       const auto is_known = [&](const For& outer) {
         return uses(loop->min, outer.var) || uses(loop->extent, outer.var);
       };
-      if (is_thread_loop(body) || header_reads_memory(body) || std::any_of(loops.begin(), loops.end(), is_known)) break;
+      if (is_thread_loop(body) || header_reads_memory(body) || jumps_out(loop->body) ||
+          std::any_of(loops.begin(), loops.end(), is_known))
+        break;
       loops.push_back(*loop);
       body = loops.back().body;
     }
@@ -144,6 +46,58 @@ struct LoopChain {
   std::vector<For> loops;
   Stmt body;
 };
+
+/// One box around the places that an update in place reads would hide that they lie apart from what it writes.
+void read_single_elements(Block& block) {
+  const auto* store = block.body.as<Store>();
+  if (!store || block.init || store->value.dtype().is_vector() || uses_pointer(block.body, store->buffer)) return;
+  std::erase_if(block.reads, [&](const Region& read) { return read.buffer == store->buffer; });
+  for_each_access(block.body, [&](const Access& access) {
+    if (access.kind != Access::Kind::load || access.buffer != store->buffer) return;
+    const bool is_known = std::none_of(access.indices.begin(), access.indices.end(),
+                                       [](const Expr& index) { return index.reads_memory(); });
+    block.reads.push_back({access.buffer, is_known ? box_of(access.indices) : box_of(access.buffer)});
+  });
+}
+
+/// The block in `nest` if it has one store to the whole of a buffer, at its spatial axes.
+const Block* whole_writer(const Stmt& nest) {
+  const Stmt* inner = &nest;
+  while (inner->as<For>()) inner = &inner->get<For>().body;
+  const auto* block = inner->as<Block>();
+  const auto* store = block && !block->init && !block->predicate ? block->body.as<Store>() : nullptr;
+  if (!store || iterators_of(*block, AxisKind::spatial).size() > store->indices.size()) return nullptr;
+  Iterators unused = iterators_of(*block, AxisKind::spatial);
+  for (size_t i = 0; i < store->indices.size(); ++i) {
+    const auto fills_it = [&](const Iterator& axis) {
+      return axis.var.same_as(store->indices[i]) && equal(axis.range.extent, store->buffer->shape[i]);
+    };
+    if (std::erase_if(unused, fills_it) == 0 &&
+        !(is_integer(store->indices[i], 0) && is_integer(store->buffer->shape[i], 1)))
+      return nullptr;
+  }
+  return unused.empty() ? block : nullptr;
+}
+
+/// `update` with the constant that `start` fills its result with as its init, or null.
+Stmt with_start(const Stmt& start, const Stmt& update) {
+  const Block *filler = whole_writer(start), *reduction = whole_writer(update);
+  if (!filler || !reduction || !has_axis(*reduction, AxisKind::reduce)) return {};
+  const Store &fill = filler->body.get<Store>(), &result = reduction->body.get<Store>();
+  const Iterators terms = iterators_of(*reduction, AxisKind::reduce);
+  const auto may_be_empty = [](const Iterator& axis) { return as_integer(axis.range.extent).value_or(0) < 1; };
+  if (fill.buffer != result.buffer || fill.value.reads_memory() || !variables_of(fill.value).empty() ||
+      filler->axes.size() != iterators_of(*filler, AxisKind::spatial).size() ||
+      std::any_of(terms.begin(), terms.end(), may_be_empty))
+    return {};
+  return rewrite_stmts(update, [&](const Stmt& stmt) {
+    if (!stmt.as<Block>()) return stmt;
+    Block block = stmt.get<Block>();
+    block.init = store(result.buffer, result.indices, fill.value, filler->body.span());
+    std::erase_if(block.reads, [&](const Region& read) { return read.buffer == result.buffer; });
+    return Stmt(std::move(block), stmt.span());
+  });
+}
 
 class BlockFinder {
  public:
@@ -166,8 +120,14 @@ class BlockFinder {
         break;
       }
       const Stmt converted = convert_item(*item);
-      if (converted) flush();
-      (converted ? done : pending).push_back(converted ? converted : *item);
+      if (!converted) {
+        pending.push_back(*item);
+        continue;
+      }
+      flush();
+      const bool are_new = !done.empty() && !has_block(*item) && !has_block(*(item - 1));
+      const Stmt started = are_new ? with_start(done.back(), converted) : Stmt();
+      (started ? done.back() : done.emplace_back()) = started ? started : converted;
     }
     flush();
     return sequence(std::move(done));
@@ -191,22 +151,25 @@ class BlockFinder {
 
   Stmt convert_loops(const Stmt& outermost) {
     const LoopChain chain(outermost);
-    if (jumps_out(chain.body) || has_barrier(chain.body)) return {};
+    if (chain.loops.empty() || has_barrier(chain.body)) return {};
     std::vector<For> spatial, ordered;
     const std::vector<bool> is_free = find_independent(chain);
     for (size_t i = 0; i < chain.loops.size(); ++i) (is_free[i] ? spatial : ordered).push_back(chain.loops[i]);
-    if (Stmt reduction = as_reduction(spatial, ordered, chain.body)) return reduction;
+    if (Stmt reduction = ordered_loops_.empty() ? as_reduction(spatial, ordered, chain.body) : Stmt()) return reduction;
     if (!spatial.empty()) return make_block(spatial, {}, nest(ordered, chain.body), {});
     For loop = outermost.get<For>();
+    ordered_loops_.push_back({loop.var, {loop.min, loop.extent}});
     loop.body = convert(loop.body);
+    ordered_loops_.pop_back();
     const auto has_axes = [](const Stmt& part) { return part.as<Block>() && !part.get<Block>().axes.empty(); };
     return any_stmt(loop.body, has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
   }
 
   /// Whether two trips that differ in a loop never meet in memory, whatever the other loops do.
   std::vector<bool> find_independent(const LoopChain& chain) const {
-    const Stmt probe(Block{.name = "probe", .body = chain.body});
-    const Stmt root(Block{.name = "root", .body = nest(chain.loops, probe)});
+    Block probe = program_.tree().with_inferred_regions({.name = "probe", .body = chain.body});
+    read_single_elements(probe);
+    const Stmt root(Block{.name = "root", .body = nest(chain.loops, Stmt(std::move(probe)))});
     const Program alone(program_.tree().function().with_body(root));
     const Site& top = alone.tree().sites().front();
     const Site& leaf = *top.leaves().front();
@@ -263,19 +226,25 @@ class BlockFinder {
     Block block{.name = fresh_name(body)};
     Iterators loops;
     Substitution values;
+    for (const auto& [var, range] : spatial.empty() && reducing.empty() ? Iterators() : ordered_loops_) {
+      block.axes.push_back({Var("v" + var->name, var.dtype(), var.span()), AxisKind::scan, range, var});
+      values[var] = block.axes.back().var;
+    }
     for (const auto& [headers, kind] :
          {std::pair(&spatial, AxisKind::spatial), std::pair(&reducing, AxisKind::reduce)}) {
       for (const For& loop : *headers) {
         const Var axis("v" + loop.var->name, loop.var.dtype(), loop.var.span());
         loops.push_back({loop.var, from_zero(loop.extent)});
         block.axes.push_back({axis, kind, from_zero(loop.extent), loop.var});
-        values[loop.var] = loop.min + axis;
+        values[loop.var] = substitute(loop.min, values) + axis;
       }
     }
     block.init = substitute(init, values);
     block.body = substitute(body, values);
+    block = program_.tree().with_inferred_regions(std::move(block));
+    read_single_elements(block);
     program_.number(block);
-    return nest(loops, Stmt(program_.tree().with_inferred_regions(std::move(block)), items_of(body).front().span()));
+    return nest(loops, Stmt(std::move(block), items_of(body).front().span()));
   }
 
   /// After the buffer that is written last.
@@ -291,6 +260,7 @@ class BlockFinder {
   }
 
   Program& program_;
+  Iterators ordered_loops_;  ///< Those around the statement in hand.
   std::vector<std::string> names_{"root"};
 };
 
@@ -300,7 +270,7 @@ void infer_blocks(Program& program) {
   const Stmt& old = program.tree().function().body;
   Block root = old.as<Block>() ? old.get<Block>() : Block{.name = "root", .body = old};
   if (!old.as<Block>()) program.number(root);
-  DefinitionLifter(root).run();
+  lift_definitions(root);
   root.body = BlockFinder(program).convert(root.body);
   program.start_again(Stmt(std::move(root), old.span()));
 }

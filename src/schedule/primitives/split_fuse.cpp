@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/jumps.h"
 #include "schedule/primitives/building.h"
 #include "support/numbers.h"
 
@@ -241,7 +242,7 @@ Places loop_partition(Program& program, const Site& loop, Exprs factors, bool ke
 Place add_unit_loop(Program& program, const Site& site) {
   if (!site.parent) refuse(site, "it is the function's outermost block");
   const Iterator unit = make_iterator("u", from_zero(integer(1)));
-  if (site.block() && any_stmt(site.stmt, [](const Stmt& stmt) { return stmt.as<Jump>() != nullptr; })) {
+  if (site.block() && jumps_out(site.stmt)) {
     refuse(site, "it holds a break or a continue");
   }
   program.replace(site, nest({unit}, site.stmt));

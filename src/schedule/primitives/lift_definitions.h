@@ -1,0 +1,13 @@
+#pragma once
+#include "ir/stmt.h"
+
+namespace stratir::schedule {
+
+/// Clears the outermost statements of `root` of the definitions that would tie them together. Allocations become its
+/// buffers, or sink into the one loop that uses them. Bindings give way to their values, or to buffers if they load.
+void lift_definitions(ir::Block& root);
+
+/// Whether a loop's bounds, a condition or another expression of the statement itself does so.
+[[nodiscard]] bool header_reads_memory(const ir::Stmt& stmt);
+
+}  // namespace stratir::schedule
