@@ -2,6 +2,7 @@
 
 #include "arith/normalizer.h"
 #include "ir/build.h"
+#include "ir/lanes.h"
 #include "support/numbers.h"
 
 namespace stratir::arith {
@@ -10,14 +11,9 @@ namespace {
 using ir::BinaryOp;
 using ir::Expr;
 
-const Expr& without_broadcast(const Expr& expr) {
-  const auto* same = expr.as<ir::Broadcast>();
-  return same ? same->value : expr;
-}
-
 Expr tidy_binary(const Expr& expr) {
   const auto& binary = expr.get<ir::Binary>();
-  const Expr &a = without_broadcast(binary.a), &b = without_broadcast(binary.b);
+  const Expr &a = ir::unbroadcast(binary.a), &b = ir::unbroadcast(binary.b);
   if (a.dtype().is_handle()) return expr;
   if (ir::is_logical(binary.op) && !expr.has_effect()) {
     const int64_t neutral = binary.op == BinaryOp::logical_and ? 1 : 0;
@@ -29,7 +25,7 @@ Expr tidy_binary(const Expr& expr) {
 }
 
 Expr tidy_not(const Expr& expr) {
-  const Expr& value = without_broadcast(expr.get<ir::Not>().value);
+  const Expr& value = ir::unbroadcast(expr.get<ir::Not>().value);
   Expr result;
   if (const auto* twice = value.as<ir::Not>()) {
     result = twice->value;
@@ -47,7 +43,7 @@ Expr tidy_not(const Expr& expr) {
 
 Expr tidy_select(const Expr& expr) {
   const auto& select = expr.get<ir::Select>();
-  const Expr& condition = without_broadcast(select.condition);
+  const Expr& condition = ir::unbroadcast(select.condition);
   if (const auto known = ir::as_integer(condition); known && (select.lazy || !expr.has_effect())) {
     return *known != 0 ? select.if_true : select.if_false;
   }
@@ -69,7 +65,7 @@ Expr tidy_cast(const Expr& expr) {
 
 Expr tidy_load(const Expr& expr) {
   const auto& load = expr.get<ir::Load>();
-  const auto known = ir::as_integer(without_broadcast(load.predicate));
+  const auto known = ir::as_integer(ir::unbroadcast(load.predicate));
   if (!known || expr.has_effect()) return expr;
   return *known != 0 ? Expr(ir::Load{load.buffer, load.indices}, expr.span()) : ir::constant(expr.dtype(), 0);
 }
@@ -242,7 +238,7 @@ void Normalizer::assume_comparison(const Expr& condition, bool holds) {
 }
 
 void Normalizer::assume(const Expr& hinted, bool holds) {
-  const Expr& condition = without_broadcast(without_hints(hinted));
+  const Expr& condition = ir::unbroadcast(without_hints(hinted));
   if (condition.dtype() != dtypes::boolean || condition.as<ir::IntLiteral>()) return;
   if (const auto* negation = condition.as<ir::Not>()) return assume(negation->value, !holds);
   if (const auto* both = condition.as<ir::Binary>();

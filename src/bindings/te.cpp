@@ -67,11 +67,11 @@ Operation make_operation(const nb::kwargs& fields) {
                           to_exprs(field("identity"))};
     definition.condition = try_expr(field("condition"));
     definition.init = to_exprs(field("init"));
-  } else if (fields.contains("body")) {
-    definition.kind = Definition::Kind::external;
+  } else if (fields.contains("inputs")) {
+    definition.kind = fields.contains("body") ? Definition::Kind::external : Definition::Kind::scan;
     for (const te::Tensor& input : to_vector(field("inputs"), to_tensor)) definition.inputs.push_back(input.handle());
     definition.stand_ins = to_vector(field("stand_ins"), to_buffer);
-    definition.body = to_stmt(field("body"));
+    if (fields.contains("body")) definition.body = to_stmt(field("body"));
   }
   return Operation(std::move(definition));
 }
@@ -85,6 +85,7 @@ nb::object operation_fields(const Operation& op) {
   fields["axes"] = from_axes(op->axes);
   fields["reduce_axes"] = from_axes(op->reduce_axes);
   fields["values"] = to_python(op->values);
+  if (op->time.var) fields["time"] = from_axis(op->time);
   fields["body"] = to_python(op->body);
   return fields;
 }
@@ -105,6 +106,7 @@ nb::object apply_primitive(StageGraph& graph, const Operation& op, std::string_v
   Stage& stage = graph.stage_of(op);
   if (name == "op") return nb::cast(Operation(stage.op));
   if (name == "scope") return stage.scope ? to_str(ir::name_of(*stage.scope)) : nb::str("");
+  if (name == "position") return nb::int_(stage.position_of(to_var(args[0])));
   if (name == "leaves") {
     nb::list leaves;
     for (const te::Leaf& leaf : stage.leaves) leaves.append(from_axis(leaf.axis));

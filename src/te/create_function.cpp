@@ -1,5 +1,6 @@
 #include "te/create_function.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -7,6 +8,7 @@
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
+#include "te/scan.h"
 
 namespace stratir::te {
 namespace {
@@ -28,17 +30,30 @@ class Builder {
     for (const Argument& argument : arguments) {
       if (argument.tensor.op.node() != nullptr) roots.push_back(argument.tensor.op);
     }
+    std::vector<std::pair<Operation, const Definition*>> ops;
+    for (const Operation& op : in_dependency_order(roots)) ops.emplace_back(op, &*op);
+    const Cells cells(ops, [&](const Operation& op) { return std::ranges::count(roots, op) != 0; });
+    for (const auto& [op, definition] : ops) {
+      for (size_t i = 0; op->kind == Definition::Kind::scan && i < op->outputs.size(); ++i) {
+        share_memory(*op, i, outputs_of(op)[i], storage_);
+      }
+    }
     ir::Stmts nests;
-    for (const Operation& op : in_dependency_order(roots)) {
+    std::unordered_map<const Definition*, ir::Stmts> steps;
+    for (const auto& [op, definition] : ops) {
+      const Definition* scan = cells.scan_of(op);
       switch (op->kind) {
         case Definition::Kind::placeholder:
           storage_.check_given(op);
           break;
         case Definition::Kind::compute:
-          nests.push_back(compute_nest(op));
+          (scan ? steps[scan] : nests).push_back(compute_nest(op, scan));
           break;
         case Definition::Kind::external:
           nests.push_back(external_block(op));
+          break;
+        case Definition::Kind::scan:
+          nests.push_back(loop_over_time(*op, ir::sequence(steps[definition])));
           break;
       }
     }
@@ -107,10 +122,11 @@ class Builder {
 
   /// A reduction writes all of `outputs`. Any other block writes the one at `index`.
   ir::Stmt compute_block(Definition definition, const std::vector<Axis>& axes, const ir::Substitution& loops,
-                         const std::vector<ir::Buffer>& outputs, size_t index) {
+                         const std::vector<ir::Buffer>& outputs, size_t index, bool is_step) {
     const Span& span = definition.span;
     ir::Block block{.name = definition.name};
     open_axes(block, axes, loops, definition);
+    if (is_step) block.axes.front().axis_kind = ir::AxisKind::scan;
     ir::Exprs indices;
     for (size_t i = 0; i < definition.axes.size(); ++i) indices.push_back(block.axes[i].var);
     if (!definition.is_reduction()) {
@@ -126,19 +142,21 @@ class Builder {
     return finish(block, definition, accumulate(reducer, outputs, indices, terms, span));
   }
 
-  ir::Stmt compute_nest(const Operation& op) {
+  /// In the cell of a scan, the first axis is that scan's step and has no loop here.
+  ir::Stmt compute_nest(const Operation& op, const Definition* scan) {
     const Definition definition = over_buffers(*op);
     const std::vector<ir::Buffer> outputs = outputs_of(op);
     std::vector<Axis> axes = definition.axes;
     axes.insert(axes.end(), definition.reduce_axes.begin(), definition.reduce_axes.end());
     ir::Substitution loops;
     for (const Axis& axis : axes) loops[axis.var] = ir::Var(plain_name(axis.var->name), axis.var.dtype(), op->span);
+    if (scan) loops[axes.front().var] = ir::cast(axes.front().var.dtype(), scan->time.var);
     ir::Stmts blocks;
     for (size_t i = 0; i < (definition.is_reduction() ? 1 : outputs.size()); ++i) {
-      blocks.push_back(compute_block(definition, axes, loops, outputs, i));
+      blocks.push_back(compute_block(definition, axes, loops, outputs, i, scan != nullptr));
     }
     ir::Stmt nest = ir::sequence(std::move(blocks));
-    for (size_t i = axes.size(); i-- > 0;) {
+    for (size_t i = axes.size(); i-- > (scan ? 1 : 0);) {
       const ir::Range& domain = axes[i].domain;
       nest = ir::Stmt(ir::For{loops.at(axes[i].var).as_var(), ir::substitute(domain.min, loops),
                               ir::substitute(domain.extent, loops), nest},

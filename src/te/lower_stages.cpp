@@ -5,6 +5,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/mend.h"
+#include "te/scan.h"
 #include "te/stage_nest.h"
 
 namespace stratir::te {
@@ -36,11 +37,22 @@ class Assembler {
     for (const StagePlan& plan : plans_) homes_[plan.stage] = {&plan, {}};
     ir::Stmts root;
     for (const StagePlan& plan : plans_) {
+      if (plan.definition.kind == Definition::Kind::scan) root.push_back(allocate_scan(plan));
+    }
+    std::unordered_map<const Definition*, ir::Stmts> steps;
+    for (const StagePlan& plan : plans_) {
+      if (plan.definition.kind == Definition::Kind::scan) {
+        root.push_back(loop_over_time(plan.definition, ir::sequence(steps[&*plan.stage->op])));
+        continue;
+      }
+      const arith::Analyzer::Scope scope(analyzer_);
+      bind_step(plan, analyzer_);
       if (can_double_buffer(plan)) homes_[plan.stage].step = plan.loops[plan.depth - 1].var;
       const ir::Stmt allocations = allocate(plan);
       const ir::Stmt work = compute(plan);
       if (plan.depth == 0) {
-        root.insert(root.end(), {allocations, work});
+        ir::Stmts& list = plan.scan ? steps[plan.scan] : root;
+        list.insert(list.end(), {allocations, work});
       } else {
         attach(plan, allocations, work);
       }
@@ -93,6 +105,15 @@ class Assembler {
     return ir::sequence(std::move(allocations));
   }
 
+  ir::Stmt allocate_scan(const StagePlan& plan) {
+    ir::Stmt allocations = allocate(plan);
+    for (size_t i = 0; i < plan.definition.outputs.size(); ++i) {
+      scan_results_.push_back(memory_of({plan.stage->origin, i}));
+      share_memory(plan.definition, i, scan_results_.back(), storage_);
+    }
+    return allocations;
+  }
+
   [[nodiscard]] ir::Buffer memory_of(const Tensor& tensor) const {
     return storage_.find({graph_.stage_of(tensor.op).origin, tensor.index});
   }
@@ -104,6 +125,7 @@ class Assembler {
     const auto home = homes_.find(&graph_.stage_of(handle->op));
     buffer = memory_of(*handle);
     if (home == homes_.end() || home->first->op->kind != Definition::Kind::compute) return;
+    if (std::ranges::count(scan_results_, buffer) != 0) return;
     for (size_t i = 0; i < indices.size(); ++i) indices[i] = indices[i] - home->second.plan->region[i].min;
     if (const ir::Var& step = home->second.step) indices.insert(indices.begin(), ir::floormod(step, 2));
   }
@@ -142,6 +164,7 @@ class Assembler {
   std::list<StagePlan> plans_;
   std::unordered_map<const Stage*, Home> homes_;
   std::unordered_map<const Leaf*, Attached> attached_;
+  std::vector<ir::Buffer> scan_results_;  ///< Whole, though an update computes one row of its own at a time.
 };
 
 }  // namespace

@@ -158,7 +158,7 @@ std::vector<ir::Range> whole_tensor(const Definition& definition) {
 
 std::vector<ir::Range> needed_region(const StagePlan& producer, arith::Analyzer& analyzer) {
   std::vector<ir::Range> region = whole_tensor(producer.definition);
-  const auto is_external = [](const StagePlan* plan) { return plan->definition.kind == Definition::Kind::external; };
+  const auto is_external = [](const StagePlan* plan) { return plan->definition.kind != Definition::Kind::compute; };
   if (is_external(&producer) || std::ranges::any_of(producer.readers, is_external)) return region;
   std::vector<Box> boxes;
   for (const StagePlan* reader : producer.readers) add_boxes(producer, *reader, analyzer, boxes);

@@ -9,6 +9,7 @@
 #include "ir/printer.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
+#include "te/scan.h"
 
 namespace stratir::te {
 namespace {
@@ -57,6 +58,7 @@ Definition checked(Definition definition) {
     definition.outputs.clear();
     for (const ir::Expr& value : definition.values) definition.outputs.push_back({value.dtype(), shape});
   }
+  if (definition.kind == Definition::Kind::scan) complete_scan(definition);
   if (definition.outputs.empty()) throw Error(definition.span, cat("'", definition.name, "' has no output"));
   for (const Definition::Output& output : definition.outputs) {
     if (output.dtype.is_void() || output.dtype.is_handle()) {

@@ -17,7 +17,7 @@ struct Axis {
 struct Tensor;
 
 struct Definition {
-  enum class Kind : uint8_t { placeholder, compute, external };
+  enum class Kind : uint8_t { placeholder, compute, external, scan };
   struct Output {
     DType dtype;
     ir::Exprs shape;
@@ -42,6 +42,9 @@ struct Definition {
   std::vector<ir::Buffer> inputs{};     ///< The handles of the tensors that it reads.
   std::vector<ir::Buffer> stand_ins{};  ///< What `body` calls the inputs, and then the outputs.
   ir::Stmt body{};
+
+  // Of a scan, whose `inputs` are the init, the update and the state of each output in turn.
+  Axis time{};  ///< The steps that the updates compute.
 
   [[nodiscard]] bool is_reduction() const { return !reducer.results.empty(); }
 };

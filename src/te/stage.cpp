@@ -166,6 +166,7 @@ void Stage::align_storage(const Alignment& alignment) {
 
 void Stage::compute_at(const Stage& consumer, const ir::Var& axis, Span span) {
   if (op->kind == Definition::Kind::placeholder) refuse(cat("'", op->name, "' is a placeholder, and is not computed"));
+  if (op->kind == Definition::Kind::scan) refuse(cat("'", op->name, "' is a scan, which is computed at the root"));
   if (&consumer == this) refuse(cat("'", op->name, "' cannot be computed at one of its own loops"));
   parent_axis = consumer.leaves[consumer.position_of(axis)].axis.var;
   place = Place::attached;

@@ -111,6 +111,9 @@ Operation StageGraph::cache_read(const Tensor& tensor, ir::Scope scope, const st
   const Stage& source = stage_of(tensor.op);
   const Tensor read{source.origin, tensor.index};
   for (const Operation& reader : readers) {
+    if (reader->kind == Definition::Kind::scan) {
+      refuse(cat("the scan '", reader->name, "' reads nothing itself"), "name its updates as the readers");
+    }
     if (std::ranges::count(inputs_of(*stage_of(reader).op), read) == 0) {
       refuse(cat("'", reader->name, "' does not read '", read.name(), "'"),
              "after cache_write or rfactor, the new stage is the reader");

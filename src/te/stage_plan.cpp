@@ -1,12 +1,14 @@
 #include "te/stage_plan.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_set>
 
 #include "ir/build.h"
 #include "ir/printer.h"
 #include "support/error.h"
 #include "te/needed_region.h"
+#include "te/scan.h"
 
 namespace stratir::te {
 namespace {
@@ -36,6 +38,11 @@ class Planner {
         if (is_real_thread(leaf)) thread_axes_.emplace_back(leaf.thread_axis.var, leaf.thread);
       }
     }
+    std::vector<std::pair<Operation, const Definition*>> ops;
+    for (const Stage& stage : graph_.stages()) ops.emplace_back(stage.origin, &*stage.op);
+    cells_.emplace(ops, [&](const Operation& op) {
+      return is_output(graph_.stage_of(op)) && op->kind != Definition::Kind::placeholder;
+    });
     for (auto stage = graph_.stages().rbegin(); stage != graph_.stages().rend(); ++stage) visit(*stage);
     for (StagePlan& plan : plans_) name_threads(plan);
     return std::move(plans_);
@@ -63,13 +70,39 @@ class Planner {
     return false;
   }
 
+  [[nodiscard]] bool is_output(const Stage& stage) const {
+    return is_argument(stage) || std::ranges::count(graph_.outputs(), stage.origin) != 0;
+  }
+
+  /// Whether the stage is an init or an update, and so writes straight into the result of a scan.
+  [[nodiscard]] bool fills_a_scan(const Stage& stage) const {
+    const auto readers = readers_.find(&stage);
+    const auto is_scan = [](const StagePlan* plan) { return plan->definition.kind == Definition::Kind::scan; };
+    return readers != readers_.end() && std::ranges::any_of(readers->second, is_scan);
+  }
+
+  std::vector<ir::Range> region_of(const StagePlan& plan, bool is_result) {
+    const auto is_in_steps = [&](const StagePlan* reader) {
+      return reader->scan != nullptr && reader->scan != plan.scan;
+    };
+    if (!is_result && std::ranges::none_of(plan.readers, is_in_steps)) return needed_region(plan, analyzer_);
+    std::vector<ir::Range> region = whole_tensor(plan.definition);
+    if (is_result && plan.scan) {
+      const DType dtype = region.front().extent.dtype();
+      region.front() = {ir::cast(dtype, plan.scan->time.var), ir::constant(dtype, 1)};
+    }
+    return region;
+  }
+
   void visit(const Stage& stage) {
     const std::string& name = stage.op->name;
-    const bool is_result = is_argument(stage) || std::ranges::count(graph_.outputs(), stage.origin) != 0;
+    const bool is_result = is_output(stage) || fills_a_scan(stage);
     if (!is_result && !readers_.contains(&stage)) return;
-    if (stage.op->kind == Definition::Kind::placeholder) return storage_.check_given(stage.origin);
+    const Definition* scan = cells_->scan_of(stage.origin);
+    if (stage.op->kind == Definition::Kind::placeholder) return scan ? void() : storage_.check_given(stage.origin);
     if (is_result && stage.place != Stage::Place::root) {
-      refuse(cat("'", name, "' is a result of the function, so it must be computed whole, at the root"),
+      refuse(cat("'", name, "' is a result of ", is_output(stage) ? "the function" : "a scan",
+                 ", so it must be computed whole, at the root"),
              "use cache_write, and move the cache", stage.attach_span);
     }
     if (stage.place == Stage::Place::inlined) {
@@ -81,8 +114,12 @@ class Planner {
     plan.definition = definitions_.at(&stage);
     plan.readers = readers_[&stage];
     place(plan);
-    plan.scope = is_argument(stage) ? ir::Scope::global : stage.scope.value_or(scope_within(plan.loops));
-    plan.region = is_result ? whole_tensor(plan.definition) : needed_region(plan, analyzer_);
+    plan.scan = scan || plan.depth == 0 ? scan : plan_of_.at(stage.parent)->scan;
+    const arith::Analyzer::Scope scope(analyzer_);
+    bind_step(plan, analyzer_);
+    plan.scope =
+        is_argument(stage) || fills_a_scan(stage) ? ir::Scope::global : stage.scope.value_or(scope_within(plan.loops));
+    plan.region = region_of(plan, is_result);
     add_missing_threads(plan);
     add_own_loops(plan);
     check_threads_meet(plan);
@@ -241,6 +278,7 @@ class Planner {
   const Storage& storage_;
   arith::Analyzer& analyzer_;
   std::list<StagePlan> plans_;
+  std::optional<Cells> cells_;
   std::unordered_map<const Stage*, Definition> definitions_;
   std::unordered_map<const Stage*, const StagePlan*> plan_of_;
   std::unordered_map<const Stage*, std::vector<const StagePlan*>> readers_;
@@ -292,6 +330,10 @@ ir::Substitution StagePlan::values(const ir::Substitution& offsets) const {
     result[axis.var] = ir::substitute(axis.domain.min + offsets.at(axis.var), result);
   }
   return result;
+}
+
+void bind_step(const StagePlan& plan, arith::Analyzer& analyzer) {
+  if (plan.scan) analyzer.bind(plan.scan->time.var, plan.scan->time.domain);
 }
 
 void bind_loops(const std::vector<Loop>& loops, size_t count, arith::Analyzer& analyzer) {

@@ -26,7 +26,8 @@ using Launch = std::array<Loop, 6>;
 /// A stage with everything inferred: its loops, and the part of its tensors that one run of them computes.
 struct StagePlan {
   const Stage* stage = nullptr;
-  Definition definition;  ///< With inlined stages pasted in.
+  Definition definition;             ///< With inlined stages pasted in.
+  const Definition* scan = nullptr;  ///< The scan that runs the stage in each of its steps.
   ir::Scope scope = ir::Scope::global;
   std::vector<ir::Range> region;  ///< The starts are over the enclosing loops, and the extents over sizes alone.
   std::vector<Loop> loops;        ///< Outermost first: those around the stage, and then its own.
@@ -48,6 +49,8 @@ struct StagePlan {
   [[nodiscard]] ir::Substitution values(const ir::Substitution& offsets) const;
 };
 
+/// Tells `analyzer` the range of the step, for a stage that a scan runs.
+void bind_step(const StagePlan& plan, arith::Analyzer& analyzer);
 /// Tells `analyzer` the ranges of the first `count` loops.
 void bind_loops(const std::vector<Loop>& loops, size_t count, arith::Analyzer& analyzer);
 

@@ -126,3 +126,12 @@ def test_errors_are_tvm_errors():
     with pytest.raises(tvm.TVMError, match="list of arguments"):
         tvm.build(doubling()[0], target="llvm")
     assert tvm.tir.ScheduleError is stratir.ScheduleError
+
+
+def test_a_schedules_state_follows_it():
+    sch = tvm.tir.Schedule(te.create_prim_func(doubling()[1]))
+    state = sch.state
+    sch.split(sch.get_loops("B")[0], [None, 4])
+    tvm.ir.assert_structural_equal(state.mod, sch.mod)
+    with pytest.raises(stratir.Error, match="replace"):
+        state.replace(None, None)

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt
+from stratir._schedule import Schedule
 from stratir.compat._pass_infra import copy_of
 
 
@@ -68,3 +69,4 @@ def add_members(assign: Callable[[type, str, Any], None] = setattr) -> None:
     for owner, members in _MEMBERS.items():
         for name, member in {"__getattr__": _member, "__deepcopy__": _copy, "__copy__": _copy, **members}.items():
             assign(owner, name, member)
+    assign(Schedule, "state", property(lambda self: import_module("stratir.compat._schedules").ScheduleState(self)))

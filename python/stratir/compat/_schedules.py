@@ -19,12 +19,34 @@ __all__ = [
     "SBlockRV",
     "Schedule",
     "ScheduleError",
+    "ScheduleState",
     "StmtSRef",
     "TensorIntrin",
     "Trace",
 ]
 
 ExprRV, SBlockRV, StmtSRef = Expr, BlockRV, SRef
+
+
+class ScheduleState:
+    """What `Schedule.state` gives: the program as it now is. Only the primitives change it."""
+
+    def __init__(
+        self, mod: PrimFunc | IRModule | Schedule, *, debug_mask: object = "none", enable_check: bool = True
+    ) -> None:
+        self._schedule = mod if isinstance(mod, Schedule) else Schedule(mod)
+
+    @property
+    def mod(self) -> IRModule:
+        return self._schedule.mod
+
+    def get_sref(self, stmt: BlockRV | LoopRV) -> SRef:
+        return self._schedule.get_sref(stmt)
+
+    def __getattr__(self, name: str) -> Any:
+        from stratir.compat._missing import MissingMember
+
+        raise MissingMember("a schedule's state", name, dir(self))
 
 
 class IndexMap:

@@ -14,7 +14,7 @@ from stratir.te._axes import Range
 NATIVE = {
     **{name: getattr(te, name) for name in te.__all__ if name != "create_prim_func"},
     **{name: getattr(T, name) for name in ("add", "subtract", "multiply")},
-    **{name: getattr(_tensor, name) for name in ("ComputeOp", "ExternOp", "PlaceholderOp", "TensorSlice")},
+    **{name: getattr(_tensor, name) for name in ("ComputeOp", "ExternOp", "PlaceholderOp", "ScanOp", "TensorSlice")},
     **{name: getattr(_reductions, name) for name in ("CommReducer", "Reduce")},
 }
 __all__ = [
@@ -55,9 +55,12 @@ def create_prim_func(ops: list[Any], index_dtype_override: str | None = None) ->
 
 
 def AutoInlineInjective(schedule: te.Schedule) -> None:
-    """Inline each compute that reduces nothing, is no output, and feeds no extern."""
+    """Inline each compute that reduces nothing, is no output, and feeds no extern or scan."""
     ops = [stage.op for stage in schedule.stages]
-    kept = [*schedule.outputs, *(t.op for op in ops if isinstance(op, _tensor.ExternOp) for t in op.input_tensors)]
+    kept = [
+        *schedule.outputs,
+        *(t.op for op in ops if isinstance(op, _tensor.ExternOp | _tensor.ScanOp) for t in op.input_tensors),
+    ]
     for op in ops:
         if isinstance(op, _tensor.ComputeOp) and not op.reduce_axis and all(schedule[k] != schedule[op] for k in kept):
             schedule[op].compute_inline()

@@ -2,7 +2,7 @@
 
 from stratir.script import T as _T
 from stratir.te._axes import IterVar, reduce_axis, size_var, thread_axis, var
-from stratir.te._operations import compute, extern, placeholder
+from stratir.te._operations import compute, extern, placeholder, scan
 from stratir.te._reductions import comm_reducer, max, min, sum
 from stratir.te._schedule import Schedule, Stage, create_prim_func, create_schedule
 from stratir.te._tensor import Operation, Tensor
@@ -30,6 +30,7 @@ __all__ = [
     "min",
     "placeholder",
     "reduce_axis",
+    "scan",
     "size_var",
     "sum",
     "thread_axis",

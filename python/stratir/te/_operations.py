@@ -8,7 +8,7 @@ from typing import Any
 from stratir._core import Buffer, Expr, _error, _make, _Operation
 from stratir.te._axes import IterVar, as_shape
 from stratir.te._reductions import Reduce
-from stratir.te._tensor import Operation, Tensor
+from stratir.te._tensor import Operation, PlaceholderOp, Tensor
 
 default_tag: ContextVar[str] = ContextVar("default_tag", default="")
 
@@ -100,6 +100,32 @@ def extern(
         raise _error(f"'{name}' has {len(shapes)} shapes, and needs a dtype or a buffer for each")
     outputs = [(buffer.dtype, extents) for buffer, extents in zip(outs, shapes, strict=True)]
     return _define(name, tag, attrs, outputs=outputs, inputs=inputs, stand_ins=ins + outs, body=fcompute(ins, outs))
+
+
+def scan(
+    init: Tensor | Sequence[Tensor],
+    update: Tensor | Sequence[Tensor],
+    state_placeholder: Tensor | Sequence[Tensor],
+    inputs: object = None,
+    name: str = "scan",
+    tag: str = "",
+    attrs: dict[str, Any] | None = None,
+) -> Any:
+    """A recurrence along the first axis: the rows of `init`, and then each row of `update` in turn.
+
+    `update` reads earlier rows through `state_placeholder`. Lists give several states. `inputs` is not needed.
+    """
+    parts = [list(part) if isinstance(part, list | tuple) else [part] for part in (init, update, state_placeholder)]
+    if len({len(part) for part in parts}) != 1 or not all(isinstance(one, Tensor) for part in parts for one in part):
+        raise _error(f"'{name}' needs one init, one update and one placeholder for each state, all of them tensors")
+    # An init is computed straight into its state's result, so each state needs one of its own.
+    parts[0] = [
+        compute(first.shape, first, f"{name}_init")
+        if isinstance(first.op, PlaceholderOp) or first in parts[0][:i]
+        else first
+        for i, first in enumerate(parts[0])
+    ]
+    return _define(name, tag, attrs, inputs=[tensor for state in zip(*parts, strict=True) for tensor in state])
 
 
 def broadcast_shape(shapes: Sequence[Sequence[Expr]]) -> list[Expr]:

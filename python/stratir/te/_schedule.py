@@ -5,7 +5,7 @@ from typing import Any
 
 from stratir._core import Buffer, PrimFunc, _create_function, _error, _Operation, _StageGraph
 from stratir.te._axes import IterVar, as_index
-from stratir.te._tensor import Operation, Tensor
+from stratir.te._tensor import Operation, ScanOp, Tensor
 
 
 def _as_list(items: Any) -> list[Any]:
@@ -88,7 +88,11 @@ class Stage:
 
     def compute_at(self, parent: "Stage", scope: IterVar) -> None:
         """In each trip of the loop `scope` of `parent`, compute just what that trip needs."""
-        self._apply("compute_at", _node(parent), scope)
+        if isinstance(parent, Stage) and isinstance(parent.op, ScanOp) and scope.var.same_as(parent.op.scan_axis.var):
+            # What depends on a state runs once in each step anyway, and the rest runs before the scan.
+            self.compute_root()
+        else:
+            self._apply("compute_at", _node(parent), scope)
 
     def compute_inline(self) -> None:
         self._apply("compute_inline")
@@ -110,6 +114,12 @@ class Stage:
     def double_buffer(self) -> None:
         """Keep two copies, and fill one for the next trip of the loop while the other is read."""
         self._apply("double_buffer")
+
+    def prefetch(self, tensor: Tensor, var: IterVar, offset: object) -> None:
+        """Take TVM's hint that `tensor` is read `offset` trips of the loop `var` ahead. It changes no code."""
+        if not isinstance(tensor, Tensor) or tensor not in self.op.input_tensors:
+            raise _error(f"'{self.op.name}' does not read {tensor!r}, so it has nothing to prefetch")
+        self._apply("position", var)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and self._graph is other._graph and self.op == other.op

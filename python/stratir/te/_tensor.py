@@ -9,7 +9,7 @@ from stratir.te._axes import IterVar
 
 
 class Operation:
-    """A placeholder, a compute or an extern. Two objects for one operation are equal."""
+    """A placeholder, a compute, an extern or a scan. Two objects for one operation are equal."""
 
     def __init__(self, node: _Operation) -> None:
         fields = node.fields()
@@ -22,7 +22,7 @@ class Operation:
 
     @staticmethod
     def _of(node: _Operation) -> "Operation":
-        return (PlaceholderOp, ComputeOp, ExternOp)[node.kind()](node)
+        return (PlaceholderOp, ComputeOp, ExternOp, ScanOp)[node.kind()](node)
 
     def output(self, index: int) -> "Tensor":
         return Tensor(self, index)
@@ -64,6 +64,13 @@ class ExternOp(Operation):
     def __init__(self, node: _Operation) -> None:
         super().__init__(node)
         self.body = self._fields["body"]
+
+
+class ScanOp(Operation):
+    def __init__(self, node: _Operation) -> None:
+        super().__init__(node)
+        self.scan_axis = IterVar._from_parts(self._fields["time"])
+        self.init, self.update, self.state_placeholder = (self.input_tensors[part::3] for part in range(3))
 
 
 class Tensor:

@@ -26,8 +26,6 @@ Expr bit_and(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_an
 Expr bit_or(const Operand& a, const Operand& b) { return apply(BinaryOp::bit_or, a, b); }
 Expr bits_of(const Expr& value) { return reinterpret(unsigned_like(value.dtype()), value); }
 
-const Expr& unbroadcast(const Expr& value) { return value.as<Broadcast>() ? value.get<Broadcast>().value : value; }
-
 Expr Binder::share(const Expr& value, std::string name) {
   const Expr& plain = unbroadcast(value);
   if (plain.as<Variable>() || plain.as<IntLiteral>() || plain.as<FloatLiteral>()) return value;

@@ -2,6 +2,7 @@
 #include <string>
 
 #include "ir/build.h"
+#include "ir/lanes.h"
 #include "ir/rewrite.h"
 
 namespace stratir::codegen {
@@ -58,7 +59,5 @@ class Binder : public ir::Rewriter {
 [[nodiscard]] constexpr DType unsigned_like(DType dtype) {
   return {DType::Code::unsigned_int, dtype.bits, dtype.lanes};
 }
-/// What a broadcast repeats, or else `value` itself.
-[[nodiscard]] const ir::Expr& unbroadcast(const ir::Expr& value);
 
 }  // namespace stratir::codegen
