@@ -43,7 +43,8 @@ sanitize: build $(VENV)/has-test
 	$(SANITIZED) -B $(BUILD)/asan -DSTRATIR_SANITIZE=address,undefined >/dev/null
 	cmake --build $(BUILD)/asan -j $(JOBS) --target stratir_tests
 	python tests/fuzz/corpus.py $(BUILD)/asan/corpus
-	STRATIR_CORPUS=$(BUILD)/asan/corpus $(BUILD)/asan/tests/cpp/stratir_tests --gtest_brief=1
+	seq 0 3 | xargs -P $(JOBS) -I {} env GTEST_TOTAL_SHARDS=4 GTEST_SHARD_INDEX={} STRATIR_CORPUS=$(BUILD)/asan/corpus \
+	  ASAN_OPTIONS=malloc_context_size=8 $(BUILD)/asan/tests/cpp/stratir_tests --gtest_brief=1
 	$(SANITIZED) -B $(BUILD)/tsan -DSTRATIR_SANITIZE=thread >/dev/null
 	cmake --build $(BUILD)/tsan -j $(JOBS) --target stratir_runtime_tests
 	$(BUILD)/tsan/tests/cpp/stratir_runtime_tests --gtest_brief=1

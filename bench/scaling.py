@@ -34,6 +34,10 @@ def kernel(body):
     return under('for t in T.thread_binding(64, thread="threadIdx.x")', body)
 
 
+def one_block(body):
+    return under('for b0 in T.thread_binding(1, thread="blockIdx.x")', body)
+
+
 def balanced_sum(first, last):
     if first == last:
         return f"X[{first}, t] * {first}.5"
@@ -66,6 +70,7 @@ for tile in range(8):
     for lane in T.vectorized(8):
         if tile * 8 + lane < 61:
             Y[{i}, tile * 8 + lane] = X[{i}, tile * 8 + lane] + 1.0"""
+GUARDED = "if a * 8 + b < 61:\n    Y[{i}, a * 8 + b] += 1.0"
 STAGE = 'S = T.alloc_buffer(({}, 64), "float32", scope="shared")\n'
 
 # The smaller size, and the body for a size.
@@ -77,16 +82,10 @@ SHAPES = {
     "branches": (200, lambda n: kernel(each(n, "if K[t] > {i}:\n    Y[{i}, t] = 1.0"))),
     "loops": (100, lambda n: kernel(each(n, "for k in range(3):\n    Y[{i}, t] += X[k, t]"))),
     "reductions": (100, lambda n: kernel(each(n, REDUCTION))),
-    "ragged vector loops": (
-        50,
-        lambda n: under("for once in T.thread_binding(1, thread='blockIdx.x')", each(n, RAGGED)),
-    ),
+    "ragged vector loops": (50, lambda n: one_block(each(n, RAGGED))),
     "ragged statements in one tile": (
         100,
-        lambda n: under(
-            "for once in T.thread_binding(1, thread='blockIdx.x')",
-            under("for a, b in T.grid(8, 8)", each(n, "if a * 8 + b < 61:\n    Y[{i}, a * 8 + b] += 1.0")),
-        ),
+        lambda n: one_block(under("for a, b in T.grid(8, 8)", each(n, GUARDED))),
     ),
     "local buffers": (100, lambda n: chain_of_buffers(n, "local")),
     "shared buffers": (100, lambda n: chain_of_buffers(n, "shared")),

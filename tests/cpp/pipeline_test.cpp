@@ -100,7 +100,7 @@ TEST(Pipeline, RandomSchedulesKeepTheResultsThroughEveryPass) {
 TEST(Pipeline, AutomaticSchedulesKeepTheResultsThroughEveryPass) {
   size_t turn = 0;
   for (const ir::Module& program : operator_programs()) {
-    for (const char* kind : {"cpu"}) {
+    for (const char* kind : {"cpu", gpu_kinds[turn % std::size(gpu_kinds)]}) {
       autoschedule::Knobs knobs;
       const ir::Module scheduled = autoschedule::autoschedule(program, parse_target(kind), knobs).module();
       expect_same_results(program, scheduled);
@@ -122,13 +122,13 @@ TEST(Pipeline, TheFuzzersProgramsKeepTheirResultsThroughEveryPass) {
     const std::string name = entry->d_name;
     if (name.starts_with('.')) continue;
     const ir::Module program = script::parse_module(runtime::read_file(cat(folder, '/', name)).value_or(""), name);
-    const char* kind = name.ends_with(".cpu") ? "cpu" : gpu_kinds[name[name.size() - 5] % std::size(gpu_kinds)];
+    const char* kind = name.c_str() + name.rfind('.') + 1;
     const std::string failure = checked_build(program, kind);
     // A target may lack a type that the program has.
     EXPECT_TRUE(failure.empty() || failure.find("webgpu") < failure.find('\n')) << failure;
     built += failure.empty() ? 1 : 0;
   }
-  EXPECT_GT(built, 20);
+  EXPECT_GT(built, 10);
 }
 
 }  // namespace

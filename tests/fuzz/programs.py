@@ -21,6 +21,7 @@ class Case:
     gpu: object
     arguments: list
     needs_ieee: bool = False
+    schedule: object = None  # Stands in for both forms: it takes a kind of target, and gives what is built.
 
 
 class Script:

@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import standin
 import stratir
-from fuzz import programs, schedules
+from fuzz import graphs, programs, schedules
 from fuzz.choices import Choices, shrink
 from fuzz.expressions import FLOATS
 from stratir._sim import run as simulate
@@ -36,6 +36,7 @@ FAMILIES = {
     "threads": programs.cooperating_threads,
     "cpu-schedules": schedules.scheduled_for_the_cpu,
     "gpu-schedules": schedules.scheduled_for_a_gpu,
+    "graphs": graphs.scheduled_automatically,
 }
 GPUS = ["cuda", "vulkan", "webgpu", "opencl"]
 TARGETS = "sim:cpu,sim:cuda,sim:vulkan/2,sim:webgpu/2,sim:opencl/2,cpu/8,cuda/8,vulkan/10,webgpu/12,opencl/20"
@@ -60,10 +61,16 @@ def difference(wanted, got):
     return None
 
 
+def has_form(case, target):
+    if case.needs_ieee and target in ("vulkan", "webgpu", "opencl"):
+        return False
+    return bool(case.schedule or form_for(case, target))
+
+
 def form_for(case, target):
     kind = target.removeprefix("sim:")
-    if case.needs_ieee and target in ("vulkan", "webgpu", "opencl"):
-        return None
+    if case.schedule:
+        return case.schedule(kind)
     return case.cpu if kind == "cpu" else case.gpu
 
 
@@ -140,7 +147,7 @@ def verdict_of(family, choices, target):
         case, wanted = prepare(family, choices)
     except stratir.Error as error:
         return f"bad program: {error}"
-    return judge([(case, wanted)], target)[0] if target and form_for(case, target) else "ok"
+    return judge([(case, wanted)], target)[0] if target and has_form(case, target) else "ok"
 
 
 def kind_of(verdict):
@@ -188,7 +195,7 @@ def run_batch(seeds, families, targets, counts):
         except stratir.Error as error:
             failures.append((family, seed, None, f"bad program: {error}"))
     for target in targets:
-        chosen = {key: pair for key, pair in cases.items() if form_for(pair[0], target)}
+        chosen = {key: pair for key, pair in cases.items() if has_form(pair[0], target)}
         for key, verdict in zip(chosen, judge_apart(list(chosen.values()), target), strict=True):
             counts[target][verdict if verdict in ("ok", "refused") else "failed"] += 1
             if verdict not in ("ok", "refused"):
