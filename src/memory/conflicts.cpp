@@ -137,21 +137,23 @@ bool Conflicts::recall(const Question& question) {
   return answer->second;
 }
 
+Exprs Conflicts::data_in(const Pattern& pattern) const {
+  Exprs found;
+  for_each_expr(element_of(pattern), [&](const Expr& part) {
+    if (patterns_.is_data(part)) found.push_back(part);
+  });
+  return found;
+}
+
 bool Conflicts::is_provable(const Question& question) {
   const Pattern &a = patterns_[question.first], &b = patterns_[question.second];
   if (a.element_bytes == 0 || b.element_bytes == 0) return false;
-  // Data may stand in the indices only if both threads see the very same.
-  const auto data_in = [&](const Pattern& pattern) {
-    Exprs found;
-    for_each_expr(element_of(pattern), [&](const Expr& part) {
-      if (patterns_.is_data(part)) found.push_back(part);
-    });
-    return found;
-  };
+  // Data may stand in both indices only if both threads see the very same. A gather or a scatter on one side alone
+  // is taken to reach what it can.
   const Exprs mine = data_in(a);
   Exprs theirs = data_in(b);
   for (Expr& part : theirs) part = patterns_.for_other_thread(part, question.timing.same_trips);
-  return equal(mine, theirs);
+  return mine.empty() || theirs.empty() || equal(mine, theirs);
 }
 
 void Conflicts::add_counters(const Question& question, Exprs& conditions) {
@@ -268,8 +270,9 @@ bool Conflicts::is_private(int storage) {
 bool Conflicts::is_speculative(int first, int second) {
   const Question question = question_about(first, second, 0, true);
   if (first == second && !is_provable(question)) return true;
+  const Pattern &a = patterns_[question.first], &b = patterns_[question.second];
   return is_parameter(first) &&
-         !(patterns_[question.first].has_exact_guards && patterns_[question.second].has_exact_guards);
+         (!a.has_exact_guards || !b.has_exact_guards || data_in(a).empty() != data_in(b).empty());
 }
 
 }  // namespace stratir::memory

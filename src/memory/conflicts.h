@@ -26,7 +26,7 @@ class Conflicts {
   /// `shift` is how many bytes the second use's storage starts after that of the first.
   /// It holds for any times and leaves out the guards, so that many pairs share one answer.
   [[nodiscard]] bool may_ever_conflict(int first, int second, int64_t shift);
-  /// For uses that may ever conflict. On a parameter, only a conflict that does not depend on data counts.
+  /// For uses that may ever conflict. On a parameter, two indices that both depend on data are the author's affair.
   [[nodiscard]] bool may_conflict(int first, int second, int64_t shift, Timing timing);
   /// Whether the storage has many uses, and yet plainly no thread touches what another writes.
   [[nodiscard]] bool is_private(int storage);
@@ -59,6 +59,8 @@ class Conflicts {
   bool solve(const Question& question, const ir::Expr& also);
   void add_counters(const Question& question, ir::Exprs& conditions);
   ir::Exprs same_place(const Question& question);
+  /// What the place depends on that is read from memory.
+  [[nodiscard]] ir::Exprs data_in(const Pattern& pattern) const;
   bool is_provable(const Question& question);
   bool holds_for_sample_sizes(ir::Exprs conditions);
   bool may_store_different_values(int first, int second, const Question& question);

@@ -92,3 +92,16 @@ def test_a_region_may_name_what_the_body_defines():
     y = np.zeros(4, "int32")
     stratir.build(main, device="sim")(np.arange(8, dtype="int32"), y)
     assert y.tolist() == [6, 4, 2, 0]
+
+
+@pytest.mark.parametrize("gathers", [True, False])
+def test_a_gather_from_an_output_and_a_scatter_to_one_get_a_barrier(gathers):
+    @T.prim_func
+    def main(K: T.Buffer((64,), "int32"), Y: T.Buffer((64,), "int32"), Z: T.Buffer((64,), "int32")):
+        for t in T.thread_binding(64, thread="threadIdx.x"):
+            Y[t if gathers else K[t]] = t
+            Z[t] = Y[K[t] if gathers else t]
+
+    k, y, z = np.arange(64, dtype="int32")[::-1].copy(), np.zeros(64, "int32"), np.zeros(64, "int32")
+    stratir.build(main, "cuda", device="sim")(k, y, z)
+    np.testing.assert_array_equal(z, k)
