@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 import stratir
+from stratir import te
 from stratir.script import T
 
 WARPS = 4
@@ -25,8 +26,9 @@ PIPELINE = {
 }
 
 
-def attention(width=64, causal=False, dtype="float16"):
-    """The kernel for heads of `width` elements, a multiple of 16. The number of heads and their length are symbolic."""
+def attention(width=64, causal=False, dtype="float16", heads=None, length=None):
+    """The kernel for heads of `width` elements, a multiple of 16. Sizes that are left out are symbolic."""
+    heads, length = heads or te.var("heads"), length or te.var("length")
     scale = math.log2(math.e) / math.sqrt(width)  # exp2 is one instruction
     chunks = width // 8  # of 16 bytes in a row
 
@@ -52,7 +54,6 @@ def attention(width=64, causal=False, dtype="float16"):
     @T.prim_func
     def fused_attention(q: T.handle, k: T.handle, v: T.handle, out: T.handle):
         T.func_attr({"tirx.noalias": True})
-        heads, length = T.int32(), T.int32()
         Q = T.match_buffer(q, (heads, length, width), dtype)
         K = T.match_buffer(k, (heads, length, width), dtype)
         V = T.match_buffer(v, (heads, length, width), dtype)

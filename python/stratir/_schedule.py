@@ -324,9 +324,9 @@ class Schedule:
         """Copy a buffer that a block updates to another scope just before it, and back just after."""
         return self._blocks("cache_inplace", block, read_buffer_index, storage_scope)
 
-    def cache_term(self, block: Block, axes: Sequence[int]) -> BlockRV:
+    def cache_term(self, block: Block, axes: Sequence[int], strip_casts: bool = False) -> BlockRV:
         """Compute ahead, in a buffer indexed by these axes, the largest part of the value that has no others."""
-        return self._blocks("cache_term", block, axes)[0]
+        return self._blocks("cache_term", block, axes, strip_casts)[0]
 
     def reindex(self, block: Block, buffer: BufferChoice) -> BlockRV:
         """Pass a buffer through a copy that the block indexes by its axes alone."""

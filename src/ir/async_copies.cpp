@@ -165,8 +165,9 @@ bool has_async_copies(const Stmt& root) {
 
 std::optional<CopySource> source_of_copy(const Store& store) {
   CopySource source{without_mark(store.value), {}};
-  if (const auto* choice = source.load.as<Select>(); choice && has_only_zero_bits(choice->if_false)) {
-    source = {choice->if_true, choice->condition};
+  while (source.load.as<Select>() && has_only_zero_bits(source.load.get<Select>().if_false)) {
+    const Select choice = source.load.get<Select>();
+    source = {choice.if_true, logical_and(source.condition, choice.condition)};
   }
   const auto* read = source.load.as<Load>();
   const bool is_copy = read && read->buffer->scope == Scope::global && is_shared(store.buffer->scope);

@@ -250,9 +250,9 @@ std::vector<Primitive> make_table() {
     const Site& consumer = step.block(step[0]);
     reverse_compute_inline(step.program(), consumer, &step.block(step[1]));
   });
-  add("cache_term", {block, {"axes"}}, [](Step& step) {
+  add("cache_term", {block, {"axes"}, {"strip_casts", false}}, [](Step& step) {
     const Site& user = step.block(step[0]);
-    step.give(cache_term(step.program(), user, step.integers(step[1])));
+    step.give(cache_term(step.program(), user, step.integers(step[1]), step.flag(step[2])));
   });
   add("decompose_reduction", {block, loop}, run_decompose_reduction);
   add("rfactor", {loop, {"factor_axis"}}, run_rfactor);

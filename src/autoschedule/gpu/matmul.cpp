@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoschedule/gpu/fusion.h"
+#include "autoschedule/gpu/matrix_form.h"
 #include "autoschedule/gpu/nest.h"
 #include "autoschedule/gpu/threads.h"
 #include "autoschedule/stages.h"
@@ -14,13 +15,6 @@ namespace stratir::autoschedule::gpu {
 namespace {
 
 using Role = Contraction::Role;
-
-/// With no more rows than this, a thread keeps them all and streams the other operand.
-constexpr int64_t thin_side = 8;
-/// How many blocks a large device runs side by side, where each has a multiprocessor.
-constexpr int64_t parallel_blocks = 128;
-/// A symbolic side is mostly a batch or a sequence.
-constexpr int64_t assumed_side = 256;
 
 /// One side of a block's tile: `threads` each take `pieces` vectors of `lanes`, which lie a whole row of threads apart.
 struct TileSide {
@@ -48,12 +42,13 @@ class MatmulTiler {
 
   /// How many blocks the result makes with the smallest tiles that run well.
   [[nodiscard]] int64_t count_blocks(int64_t rows, int64_t columns) const {
-    return ceil_div(side(Role::row), rows) * ceil_div(side(Role::column), columns) * side(Role::batch);
+    return ceil_div(side_of(contraction_, Role::row), rows) * ceil_div(side_of(contraction_, Role::column), columns) *
+           side_of(contraction_, Role::batch);
   }
 
   void run() {
     const MatmulTile tile = choose_tile();
-    const bool has_batch = fuse_roles();
+    const bool has_batch = fuse_roles(sch_, block_, contraction_);
     const int sum = has_batch ? 1 : 0;
     const auto cache_operand = [&](int side) {
       Arguments axes{sum, side};
@@ -65,7 +60,9 @@ class MatmulTiler {
     fuse_producers(sch_, left, {block_, right, result});
     fuse_producers(sch_, right, {block_, left, result});
     fuse_epilogue(sch_, result, {block_, left, right});
-    pad(tile, has_batch, left, right, result);
+    Arguments multiples{tile.depth, tile.rows.size, tile.columns.size};
+    if (has_batch) multiples.insert(multiples.begin(), 1);
+    pad_tiles(sch_, block_, std::move(multiples), left, right, result);
     const Fetch left_fetch = plan_fetch(left), right_fetch = plan_fetch(right);
 
     const Handles outputs = sch_.loops(result);
@@ -95,10 +92,6 @@ class MatmulTiler {
   }
 
  private:
-  [[nodiscard]] int64_t side(Role role) const {
-    return std::clamp<int64_t>(contraction_.size_of(role, role == Role::batch ? 8 : assumed_side), 1, 1 << 20);
-  }
-
   [[nodiscard]] bool fits(int64_t rows, int64_t columns, int64_t depth) const {
     return TileSide(rows).threads * TileSide(columns).threads <= most_threads(sch_.target()) &&
            (rows + columns + 32 / bytes_) * depth * bytes_ <= sch_.target().max_shared_bytes &&
@@ -127,69 +120,9 @@ class MatmulTiler {
     };
     rows = choose("tile_rows", sizes, rows, [&](int64_t option) { return fits(option, columns, 8); });
     columns = choose("tile_columns", sizes, columns, [&](int64_t option) { return fits(rows, option, 8); });
-    const int64_t usual = side(Role::sum) <= 8 || rows * columns > 64 * 128 ? 8 : 16;
+    const int64_t usual = side_of(contraction_, Role::sum) <= 8 || rows * columns > 64 * 128 ? 8 : 16;
     return {TileSide(rows), TileSide(columns),
             choose("tile_depth", {8, 16, 32}, usual, [&](int64_t option) { return fits(rows, columns, option); })};
-  }
-
-  /// Gives the block the axes (batch, sum, row, column), and says whether there is a batch.
-  bool fuse_roles() {
-    const Nest nest = nest_of(sch_, block_);
-    std::vector<ir::Var> params;
-    for (const Nest::Axis& axis : nest.axes) params.emplace_back(cat("i", params.size()), axis.var.dtype());
-    std::vector<int> order(nest.axes.size());
-    for (size_t i = 0; i < order.size(); ++i) order[i] = static_cast<int>(i);
-    const bool left_is_larger = side(Role::row) > side(Role::column);
-    std::ranges::stable_sort(order, {}, [&](int axis) {
-      const Contraction::Operand& summed =
-          left_is_larger && !contraction_.is_convolution() ? contraction_.left : contraction_.right;
-      return (nest.axes[axis].reduces ? summed : contraction_.output).steps[axis].dimension;
-    });
-    ir::Expr fused[4];
-    const auto append = [&](Role role, const ir::Expr& index, const ir::Expr& extent) {
-      ir::Expr& all = fused[static_cast<int>(role)];
-      all = all ? all * extent + index : index;
-    };
-    for (const int i : order) {
-      const Contraction::Axis& axis = contraction_.axes[i];
-      if (axis.group > 1) {
-        // The channels of a group share the operand that has only the group's number.
-        append(Role::batch, floordiv(params[i], axis.group), floordiv(axis.extent, axis.group));
-        append(grouped_role(i), floormod(params[i], axis.group), ir::integer(axis.group));
-      } else if (axis.size != 1) {
-        append(axis.role, params[i], axis.extent);
-      }
-    }
-    Arguments layout;
-    for (const Role role : {Role::batch, Role::sum, Role::row, Role::column}) {
-      const ir::Expr& index = fused[static_cast<int>(role)];
-      if (!index && role != Role::batch) Scheduler::decline("one side of the product is empty");
-      if (index) layout.emplace_back(index);
-    }
-    const bool has_batch = layout.size() == 4;
-    sch_.apply("transform_block_layout", {block_, Argument(params, std::move(layout))});
-    return has_batch;
-  }
-
-  [[nodiscard]] Role grouped_role(int axis) const {
-    return contraction_.left.steps[axis].is_regular ? Role::row : Role::column;
-  }
-
-  /// Fills the tiles at the edges with zeros, so that the products need no conditions.
-  void pad(const MatmulTile& tile, bool has_batch, Handle& left, Handle& right, const Handle& result) {
-    Arguments multiples{tile.depth, tile.rows.size, tile.columns.size};
-    if (has_batch) multiples.insert(multiples.begin(), 1);
-    const Handles before = sch_.producers(block_);
-    sch_.apply("pad_einsum", {block_, std::move(multiples)});
-    for (Handle* operand : {&left, &right}) {
-      const Handle next = sch_.consumers(*operand)[0];
-      if (next == block_) continue;
-      sch_.compute_inline(std::exchange(*operand, next));
-    }
-    for (const Handle& other : sch_.producers(block_)) {
-      if (other != left && other != right && std::ranges::count(before, other) == 0) sch_.compute_inline(other);
-    }
-    if (const Handle next = sch_.consumers(block_)[0]; next != result) sch_.compute_inline(next);
   }
 
   struct Fetch {
@@ -232,41 +165,16 @@ class MatmulTiler {
   int bytes_;
 };
 
-/// Cuts a long sum into parts that count as a batch, where the result alone would leave most of the device idle.
-bool split_long_sum(Scheduler& sch, const Handle& block, const Contraction& contraction) {
-  const std::vector<int> sums = contraction.axes_of(Role::sum);
-  const int64_t length = sums.size() == 1 ? contraction.axes[sums[0]].size.value_or(0) : 0;
-  const int64_t most = dividing_lanes(ir::integer(length), std::min<int64_t>(power_of_two_below(length / 256), 64));
-  const int64_t idle = parallel_blocks / MatmulTiler(sch, block, contraction).count_blocks(64, 64);
-  if (idle < 2 || most < 2) return false;
-  const int64_t parts = sch.choose(block, "parts", powers_of_two(1, most),
-                                   idle >= 4 && length >= 2048 ? std::min(most, power_of_two_below(idle)) : 1);
-  return parts > 1 && sch.attempt([&] {
-    const Handle partial = sch.rfactor(sch.split(loops_of_axes(sch, block)[sums[0]], length / parts).first, 0);
-    const Handles loops = loops_of_axes(sch, partial);
-    sch.reorder(loops);
-    const std::optional<Contraction> batched = match_contraction(sch.block(partial));
-    if (!batched) Scheduler::decline("the parts are no contraction");
-    MatmulTiler(sch, partial, *batched).run();
-  });
-}
-
 }  // namespace
 
 bool schedule_matmul(Scheduler& sch, const Handle& block, const Contraction& contraction) {
-  int64_t rows = contraction.size_of(Role::row, assumed_side),
-          columns = contraction.size_of(Role::column, assumed_side);
-  for (size_t i = 0; i < contraction.axes.size(); ++i)
-    (contraction.left.steps[i].is_regular ? rows : columns) *= contraction.axes[i].group;
-  if (std::min(rows, columns) <= thin_side || contraction.size_of(Role::sum, assumed_side) < 4) return false;
-  // A symbolic batch may be known to be small, as in decoding.
-  const bool may_be_thin =
-      std::min(contraction.size_of(Role::row, 1), contraction.size_of(Role::column, 1)) <= thin_side;
-  if (may_be_thin && sch.knobs().choose("low_batch", {0, 1}, 0) == 1) return false;
-  return split_long_sum(sch, block, contraction) || sch.attempt([&] {
-    sch.reorder(loops_of_axes(sch, block));
-    MatmulTiler(sch, block, contraction).run();
-  });
+  if (is_thin(sch, contraction)) return false;
+  const auto tile = [&](const Handle& part, const Contraction& found) { MatmulTiler(sch, part, found).run(); };
+  return split_long_sum(sch, block, contraction, MatmulTiler(sch, block, contraction).count_blocks(64, 64), tile) ||
+         sch.attempt([&] {
+           sch.reorder(loops_of_axes(sch, block));
+           tile(block, contraction);
+         });
 }
 
 }  // namespace stratir::autoschedule::gpu

@@ -5,8 +5,6 @@
 namespace stratir::autoschedule::gpu {
 
 /// Gives false, and leaves all as it was, where the target's matrix instructions do not suit the contraction.
-inline bool schedule_on_tensor_cores(Scheduler& /*sch*/, const Handle& /*block*/, const Contraction& /*contraction*/) {
-  return false;
-}
+bool schedule_on_tensor_cores(Scheduler& sch, const Handle& block, const Contraction& contraction);
 
 }  // namespace stratir::autoschedule::gpu

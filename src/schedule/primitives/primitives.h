@@ -34,7 +34,7 @@ Place cache_read(Program& program, const Site& block, const ir::Buffer& read, ir
 Place cache_write(Program& program, const Site& block, const ir::Buffer& written, ir::Scope scope,
                   const Sites& consumers);
 Places cache_inplace(Program& program, const Site& block, const ir::Buffer& read, ir::Scope scope);
-Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& axes);
+Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& axes, bool strips_casts);
 /// `innermost` may be null.
 Place pack_read(Program& program, const Site& block, const ir::Buffer& read, const Site& loop, const Site* innermost);
 Place pack_write(Program& program, const Site& block, const ir::Buffer& written, const Site& loop);

@@ -116,7 +116,7 @@ Expr find_term(const Expr& value, FunctionRef<bool(const Expr&)> is_term) {
 
 }  // namespace
 
-Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& positions) {
+Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& positions, bool strips_casts) {
   require_self_contained(block);
   const Block& old = *block.block();
   const auto* update = old.body.as<Store>();
@@ -136,7 +136,7 @@ Place cache_term(Program& program, const Site& block, const std::vector<int64_t>
   require_all_instances(program.tree(), block);
   const Site& scope = block.scope();
   const Site& top = block.below(scope);
-  const Expr term = find_term(update->value, [&](const Expr& part) {
+  Expr term = find_term(update->value, [&](const Expr& part) {
     const auto is_used = [&](const Iterator& axis) { return uses(part, axis.var); };
     const auto may_change = [&](const Expr& inner) {
       if (const auto* load = inner.as<Load>())
@@ -147,6 +147,8 @@ Place cache_term(Program& program, const Site& block, const std::vector<int64_t>
            !any_expr(part, may_change);
   });
   if (!term) refuse(block, cat("no part of what ", block, " stores depends on just these axes"));
+  while (strips_casts && term.as<Cast>() && term.get<Cast>().value.dtype().bits < term.dtype().bits)
+    term = Expr(term.get<Cast>().value);
 
   Exprs shape;
   for (const Iterator& axis : chosen) shape.push_back(axis.range.extent);
