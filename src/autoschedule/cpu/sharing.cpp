@@ -13,7 +13,7 @@ namespace {
 using namespace ir;
 
 /// About 10 microseconds, which is a few times what it takes to hand a loop to threads that are waiting for one.
-constexpr double least_parallel_cycles = 24'000;
+constexpr double least_shared_cycles = 24'000;
 constexpr int64_t plenty_of_tasks = 64;
 
 double rough_cycles(const Stmt& stmt, bool& is_constant) {
@@ -38,8 +38,8 @@ bool is_serial_and_pure(const Stmt& nest) {
 }  // namespace
 
 bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant) {
-  const bool pays = !is_constant || cycles >= least_parallel_cycles;
-  const bool is_close = is_constant && cycles > least_parallel_cycles / 8 && cycles < least_parallel_cycles * 8;
+  const bool pays = !is_constant || cycles >= least_shared_cycles;
+  const bool is_close = is_constant && cycles > least_shared_cycles / 8 && cycles < least_shared_cycles * 8;
   return is_close ? sch.choose(block, "threads", {0, 1}, pays ? 1 : 0) != 0 : pays;
 }
 
