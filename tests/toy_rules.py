@@ -27,10 +27,10 @@ def doubling(names=("X", "Y"), rows=256):
     return te.create_prim_func([x, te.compute(x.shape, lambda i, j: x[i, j] * 2, name=names[1])])
 
 
-def use(monkeypatch, options, default=SLOW):
+def use(monkeypatch, options, default=SLOW, instead=None):
     def schedule_with(module, target, choices):
         chosen = choices.get("order", default)
-        sch = stratir.Schedule(from_source(FAULTY.format(FAULTS[chosen])) if chosen in FAULTS else module)
+        sch = stratir.Schedule(from_source(FAULTY.format(FAULTS[chosen])) if chosen in FAULTS else instead or module)
         if chosen not in FAULTS:
             i, j = sch.get_loops("Y")
             if chosen != FAST:

@@ -37,8 +37,8 @@ def autoschedule(
     """
     if records is None:
         return schedule_with(program, target, {})[0]
-    from stratir._tune import records as store
+    from stratir._tune.records import recorded_schedule
 
     module = as_module(program)
     chosen = _core._default_target(module) if target is None else Target(target)
-    return store.schedule_of(store.best_for_this_machine(store.read(records, module, chosen), chosen), module, chosen)
+    return recorded_schedule(records, module, chosen)

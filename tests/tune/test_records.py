@@ -20,7 +20,7 @@ def is_used(path, target=TARGET):
 
 
 def read(path):
-    return records.read(path, as_module(doubling()), stratir.Target(TARGET))
+    return records.read(path, as_module(doubling()))
 
 
 @pytest.fixture
@@ -30,24 +30,30 @@ def path(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("text", [SAMPLE, "\ufeff" + SAMPLE.replace("\n", "\r\n\r\n"), SAMPLE.strip(), SAMPLE + "\0" * 9])
+@pytest.mark.parametrize(
+    "text", [SAMPLE, "\ufeff" + SAMPLE.replace("\n", "\r\n\r\n"), SAMPLE.strip(), SAMPLE + "\0" * 9]
+)
 def test_version_1_is_read(path, text):
     path.write_text(text)
     assert option_of(stratir.autoschedule(doubling(), TARGET, records=path)) == FAST
 
 
 def test_a_record_is_for_its_target_and_its_machine(path):
-    assert not is_used(path, "cpu")
+    with pytest.warns(UserWarning, match="tuned for .*x86-64"):
+        assert not is_used(path, "cpu")
     lines = [json.loads(line) | {"target": {"kind": "cpu"}, "machine": "another"} for line in SAMPLE.splitlines()]
     records.append(path, *lines)
-    assert not is_used(path, "cpu")
+    with pytest.warns(UserWarning, match="tuned for .* on another"):
+        assert not is_used(path, "cpu")
     records.append(path, *(line | {"machine": records.machine_of(stratir.device())} for line in lines))
     assert is_used(path, "cpu")
 
 
 def test_names_of_variables_do_not_count_and_all_else_does():
     def mark(*changes):
-        script = 'def f(A, n):\n    T.func_attr({"global_symbol": "f"})\n    A[n] = T.exp(A[0] * 2) if n and A[1] else n'
+        script = (
+            'def f(A, n):\n    T.func_attr({"global_symbol": "f"})\n    A[n] = T.exp(A[0] * 2) if n and A[1] else n'
+        )
         for old, new in changes:
             script = script.replace(old, new)
         return records.fingerprint(script)

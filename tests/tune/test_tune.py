@@ -16,7 +16,7 @@ import stratir
 import toy_rules
 from stratir import te
 from stratir._tune.session import run
-from stratir.script import T
+from stratir.script import T, from_source
 from toy_rules import AS_SLOW, CRASHING, FAST, HANGING, SLOW, UNBUILDABLE, WRONG, doubling, option_of
 
 PLENTY = 120  # These runs end when their candidates do.
@@ -80,7 +80,7 @@ def test_the_real_rules_are_tuned_at_an_example_size(target, monkeypatch, tmp_pa
     program, path = matmul(te.var("m")), tmp_path / "records.jsonl"
     sch = stratir.tune(program, target, PLENTY, sizes={"m": 24}, trials=2, records=path, progress=True)
     assert "2 tried, 0 failed" in capsys.readouterr().err
-    assert [("seconds" in line, line["sizes"]) for line in lines_of(path)] == [(target != "cuda", {"m": 24})] * 2
+    assert {("seconds" in line, line["sizes"]["m"]) for line in lines_of(path)} == {(target != "cuda", 24)}
     assert stratir.autoschedule(program, target, records=path).mod.script() == sch.mod.script()
     a, b = (np.random.default_rng(0).random(shape, "float32") for shape in [(7, 40), (40, 72)])
     c = np.zeros((7, 72), "float32")
@@ -101,6 +101,26 @@ def test_given_arguments_are_used_and_left_alone():
     outcome = run(gather, "cpu", PLENTY, arguments=[np.arange(100, 108, dtype="int32"), stratir.tensor(y + 1), y])
     assert outcome.checked_against == "the unscheduled program"
     assert not y.any()
+
+
+def test_a_program_too_slow_to_run_unscheduled_is_checked_against_the_default(monkeypatch):
+    endless = from_source(toy_rules.FAULTY.format(toy_rules.FAULTS[HANGING]))
+    toy_rules.use(monkeypatch, [WRONG], instead=doubling())
+    outcome = run(endless, "cpu", 15)
+    assert (outcome.checked_against, outcome.failed) == ("the default schedule", 1)
+
+
+def test_the_functions_of_a_module_are_tuned_together_with_strides_and_scalars():
+    @T.prim_func
+    def logarithm(x: T.handle, shift: T.float32, Y: T.Buffer((8, 8), "bfloat16")):
+        X = T.match_buffer(x, (8, 8), "float32", strides=(16, 1))
+        for i, j in T.grid(8, 8):
+            Y[i, j] = T.Cast("bfloat16", T.log(X[i, j]) + shift)
+            X[i, j] += 1
+
+    module = stratir.IRModule({"logarithm": logarithm, "matmul": matmul(te.var("m"))})
+    outcome = run(module, "cpu", PLENTY, sizes={"m": 5, "shift": 2.0}, trials=1)
+    assert (outcome.checked_against, outcome.tried, outcome.failed) == ("the unscheduled program", 1, 0)
 
 
 def test_a_default_schedule_that_is_wrong_is_reported(monkeypatch):

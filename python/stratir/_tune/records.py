@@ -8,6 +8,7 @@ import json
 import keyword
 import os
 import re
+import warnings
 from typing import Any
 
 from stratir import _core
@@ -90,13 +91,13 @@ def _parse(line: str, place: str) -> Record | None:
     return record
 
 
-def read(path: FilePath, module: IRModule, target: Target) -> list[Record]:
-    """The records of one program and target, oldest first."""
+def read(path: FilePath, module: IRModule) -> list[Record]:
+    """The records of one program, oldest first."""
     path, program = _path_of(path), fingerprint(module.script())
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             records = (_parse(line, f"line {number} of {path}") for number, line in enumerate(file, 1))
-            return [r for r in records if r and r["program"] == program and r["target"] == target.options]
+            return [record for record in records if record and record["program"] == program]
     except (OSError, ValueError) as error:
         raise Error(f"the tuning records cannot be read: {error}") from error
 
@@ -134,9 +135,19 @@ def schedule_of(record: Record | None, module: IRModule, target: Target) -> Sche
 
 def best_for_this_machine(records: list[Record], target: Target) -> Record | None:
     """Where the target is not this machine's own, any machine's record is better than none."""
+    records = [record for record in records if record["target"] == target.options]
     try:
         device = _core.find_device(target.kind, 0)
     except Error:
         return latest_best(records)
     own = latest_best([record for record in records if record["machine"] == machine_of(device)])
     return own or (latest_best(records) if device.simulated or "mcpu" in target.options else None)
+
+
+def recorded_schedule(path: FilePath, module: IRModule, target: Target) -> Schedule:
+    records = read(path, module)
+    record = best_for_this_machine(records, target)
+    if record is None and (other := latest_best(records)):
+        tuned_for = f"the target {other['target']} on {other['machine']}"
+        warnings.warn(f"the program has the default schedule, since it was tuned for {tuned_for}", stacklevel=3)
+    return schedule_of(record, module, target)

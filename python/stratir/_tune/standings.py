@@ -18,6 +18,8 @@ from stratir._tune import records as store
 from stratir._tune.jobs import Job, Result, Workload
 from stratir._tune.search import Choices, Search
 
+_GAIN_WORTH_A_REMATCH = 1.05  # A burst of noise may have spoiled the rounds of a candidate that is that much faster.
+
 
 class Outcome(NamedTuple):
     schedule: Schedule
@@ -37,6 +39,7 @@ class Candidate:
     speedup: float = 1.0
     is_from_records: bool = False  # It was the best under other rules.
     has_been_lost: bool = False
+    is_rematch: bool = False
 
 
 def _candidate(choices: Choices, schedule: Schedule) -> Candidate:
@@ -48,7 +51,7 @@ class Standings:
         self.module, self.target, self.path, self.end = module, target, path, end
         if path is not None:
             store.append(path)
-        self.earlier = [] if path is None else store.read(path, module, target)
+        self.earlier = [] if path is None else store.read(path, module)
         schedule, knobs = schedule_with(module, target, {})
         self.default = self.best = _candidate({}, schedule)
         self.default_print = store.fingerprint(self.default.script)
@@ -87,9 +90,8 @@ class Standings:
             record = store.best_for_this_machine(self.earlier, self.target)
             self.best = _candidate({}, store.schedule_of(record, self.module, self.target))
             return
-        alike = [
-            record for record in self.earlier if (record["machine"], record["sizes"]) == (first.machine, first.sizes)
-        ]
+        key = self.target.options, first.machine, first.sizes
+        alike = [record for record in self.earlier if (record["target"], record["machine"], record["sizes"]) == key]
         for record in alike:
             if record["default"] == self.default_print and record["choices"]:
                 self.seen.add(record["schedule"])
@@ -127,7 +129,9 @@ class Standings:
         is_best = bool(result.speedup) and rival is self.best
         if is_best:
             self.best = replace(candidate, speedup=result.speedup or 1.0)
-        self.tried += 1
+        elif not candidate.is_rematch and not result.speedup and (result.gain or 0) >= _GAIN_WORTH_A_REMATCH:
+            self.again.append(replace(candidate, is_rematch=True))
+        self.tried += not candidate.is_rematch
         self.failed += result.status != "ok"
         self.search.observe(candidate.choices, 1.0 if result.status == "ok" and speedup is None else speedup)
         self._record(candidate, result, speedup, is_best)
