@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/analyzer.h"
 #include "autoschedule/gpu/threads.h"
 #include "ir/build.h"
 #include "support/text.h"
@@ -30,17 +31,25 @@ int64_t elementwise_lanes(const Target& target, const Nest& nest, const std::vec
   return std::max(lanes, within_rows);
 }
 
-/// The innermost axis but the last along which one buffer is read at several places, or -1.
+/// Whether one buffer is read at two places along the axis that lie less than `reach` apart.
+bool has_neighbours_along(const Nest& nest, int axis, int64_t reach) {
+  arith::Analyzer analyzer;
+  for (const Stream& a : nest.streams) {
+    const int dimension = a.is_alone ? -1 : a.dimension_of(nest.axes[axis].var);
+    const auto is_neighbour = [&](const Stream& b) {
+      if (b.buffer != a.buffer) return false;
+      const int64_t distance = analyzer.constant(a.indices[dimension] - b.indices[dimension]).value_or(0);
+      return distance > 0 && distance < reach;
+    };
+    if (dimension >= 0 && std::ranges::any_of(nest.streams, is_neighbour)) return true;
+  }
+  return false;
+}
+
+/// The innermost axis but the last along which a stencil has neighbours, or -1.
 int stencil_axis(const Nest& nest, const std::vector<int>& axes) {
   for (size_t i = std::max<size_t>(axes.size(), 1) - 1; i-- > 0;) {
-    for (const Stream& a : nest.streams) {
-      const int dimension = a.dimension_of(nest.axes[axes[i]].var);
-      const auto is_neighbour = [&](const Stream& b) {
-        return b.buffer == a.buffer && b.dimension_of(nest.axes[axes[i]].var) == dimension &&
-               !ir::equal(a.indices[dimension], b.indices[dimension]);
-      };
-      if (dimension >= 0 && std::ranges::any_of(nest.streams, is_neighbour)) return axes[i];
-    }
+    if (has_neighbours_along(nest, axes[i], 4)) return axes[i];
   }
   return -1;
 }
@@ -156,7 +165,9 @@ void tile_transpose(Scheduler& sch, const Nest& nest, const Stream& load) {
 void schedule_elementwise(Scheduler& sch, const Nest& nest) {
   const std::vector<int> axes = nest.axes_along(nest.store(), false);
   const int64_t widest = elementwise_lanes(sch.target(), nest, axes);
-  const int64_t lanes = sch.choose(nest.block, "lanes", powers_of_two(1, widest), widest);
+  // Neighbours along a row are never aligned, and single elements then lie closest together.
+  const bool shifts_rows = widest > 1 && has_neighbours_along(nest, axes.back(), widest);
+  const int64_t lanes = sch.choose(nest.block, "lanes", powers_of_two(1, widest), shifts_rows ? 1 : widest);
   const int64_t vectors = (nest.size_of(axes) + lanes - 1) / lanes;
   const int64_t most =
       nest.has_constant_size(axes) ? std::min(most_threads(sch.target()), vectors) : most_threads(sch.target());
@@ -164,7 +175,8 @@ void schedule_elementwise(Scheduler& sch, const Nest& nest) {
 
   // A thread wants 16 bytes in flight. In a stencil it takes several rows, and loads once what they have in common.
   const int stencil = nest.is_simple ? stencil_axis(nest, axes) : -1;
-  const int64_t wanted = stencil >= 0 ? 4 : std::min<int64_t>(4, 16 / (lanes * nest.store().buffer->dtype.bytes()));
+  const int64_t wanted =
+      stencil >= 0 ? (lanes > 1 ? 4 : 8) : std::min<int64_t>(4, 16 / (lanes * nest.store().buffer->dtype.bytes()));
   const int64_t spare = nest.is_simple ? vectors / (threads_to_fill_device / 4) : 1;
   const int64_t steps =
       sch.choose(nest.block, "steps", powers_of_two(1, nest.is_simple ? std::min<int64_t>(8, vectors / threads) : 1),

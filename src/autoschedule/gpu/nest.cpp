@@ -35,20 +35,28 @@ void find_fast_axis(const Expr& index, int64_t pack, const Nest& nest, arith::An
   }
 }
 
+/// Whether a spatial axis moves the index by less than a reduce axis spans.
+bool has_overlapping_windows(const Expr& index, const Nest& nest, arith::Analyzer& analyzer) {
+  if (!index.as<Binary>() || index.dtype().is_vector()) return false;
+  const arith::Linear sum = analyzer.linear(index);
+  for (const Nest::Axis& position : nest.axes) {
+    const int64_t stride = position.reduces || position.is_unit() ? 0 : std::abs(sum.coefficient_of(position.var));
+    for (const Nest::Axis& tap : nest.axes) {
+      const int64_t step = tap.reduces ? std::abs(sum.coefficient_of(tap.var)) : 0;
+      if (stride > 0 && step > 0 && stride / step < tap.size() && step / stride < position.size()) return true;
+    }
+  }
+  return false;
+}
+
 void describe_stream(const Nest& nest, arith::Analyzer& analyzer, Stream& stream) {
   double runs = 1, elements = 1;
   for (const Nest::Axis& axis : nest.axes) runs *= stream.uses(axis.var) ? static_cast<double>(axis.size()) : 1;
   for (const Expr& extent : stream.buffer->shape)
     elements *= static_cast<double>(as_integer(extent).value_or(assumed_size));
   stream.bytes = std::min(runs, elements) * stream.buffer->dtype.bytes();
-  for (const Expr& index : stream.indices) {
-    const auto has_kind = [&](bool reduces) {
-      return std::ranges::any_of(nest.axes, [&](const Nest::Axis& axis) {
-        return axis.reduces == reduces && !axis.is_unit() && uses(index, axis.var);
-      });
-    };
-    stream.slides = stream.slides || (has_kind(true) && has_kind(false));
-  }
+  stream.slides = std::ranges::any_of(
+      stream.indices, [&](const Expr& index) { return has_overlapping_windows(index, nest, analyzer); });
   size_t last = stream.indices.size();
   while (last > 0 && is_integer(stream.buffer->shape[last - 1], 1)) --last;
   if (last > 0 && !stream.indices[last - 1].dtype().is_vector())

@@ -15,7 +15,7 @@ struct Stream {
   double bytes = 0;      ///< Of all the runs of the block together, without repeats.
   int fast = -1;         ///< The axis that walks along memory.
   int64_t pack = 1;      ///< How many steps of that axis stay on one element, as in `W[k // 8]`.
-  bool slides = false;   ///< An index mixes spatial and reduce axes, as a window does.
+  bool slides = false;   ///< It is read through windows that overlap.
 
   [[nodiscard]] bool uses(const ir::Var& axis) const;
   /// The last index that has the axis, or -1.

@@ -16,6 +16,7 @@ namespace {
 /// Fewer rows than this leave most of a device idle, which matters once a row is too long to hold.
 constexpr int64_t few_rows = 64;
 constexpr int64_t long_row = int64_t{1} << 16;
+constexpr int64_t most_window_values = 96;
 
 RowStages row_stages_of(Scheduler& sch, const RowGroup& group) {
   RowStages stages;
@@ -49,6 +50,11 @@ class RowKernel {
     Handles rows = sch_.loops(stages[0].nest.block);
     rows.resize(loops[0].rows.size());
     for (size_t i = 0; i < stages.size(); ++i) bind_columns(stages[i], loops[i]);
+    for (const RowStage& stage : stages) {
+      if (plan_.window && plan_.column_threads == 1 && stage.reduces())
+        copy_to_registers(stage.nest.block, plan_.window, rows.back(), most_window_values,
+                          plan_.tiles[plan_.order.back()] > 1);
+    }
     bind_rows(rows);
   }
 
@@ -187,18 +193,26 @@ class RowKernel {
           std::ranges::any_of(stream.indices, &ir::Expr::reads_memory) || stream.fast != stage.columns.back() ||
           stage.nest.aligned_lanes(stream, stage.columns, wanted) == 1)
         continue;
-      sch_.attempt([&] {
-        const Handle copy = sch_.cache_read(stage.nest.block, Value(stream.buffer->name), "local", {stage.nest.block});
-        sch_.compute_at(copy, step);
-        const Handles loops = loops_below(sch_, copy, step);
-        int64_t count = 1, allowed = wanted;
-        for (const Handle& loop : loops)
-          count *= std::min<int64_t>(ir::as_integer(sch_.extent(loop)).value_or(1024), 1024);
-        for (const int64_t tile : plan_.tiles) allowed *= tile;
-        if (count > allowed) Scheduler::decline("a thread's part of the buffer is no small box");
-        write_out(sch_, loops);
-      });
+      int64_t values = wanted;
+      for (const int64_t tile : plan_.tiles) values *= tile;
+      copy_to_registers(stage.nest.block, stream.buffer, step, values, true);
     }
+  }
+
+  /// Does nothing unless what the block reads in one trip of `loop` is a box of at most that many values.
+  void copy_to_registers(const Handle& block, const ir::Buffer& buffer, const Handle& loop, int64_t most_values,
+                         bool by_vectors) {
+    sch_.attempt([&] {
+      const Handle copy = sch_.cache_read(block, Value(buffer->name), "local", {block});
+      sch_.compute_at(copy, loop);
+      const Handles loops = loops_below(sch_, copy, loop);
+      int64_t values = 1;
+      for (const Handle& inner : loops) {
+        values *= std::min(ir::as_integer(sch_.extent(inner)).value_or(INT64_MAX), most_values + 1);
+        if (values > most_values) Scheduler::decline("a thread's part of the buffer is no small box");
+      }
+      for (const Handle& inner : loops) by_vectors&& inner == loops.back() ? sch_.vectorize(inner) : sch_.unroll(inner);
+    });
   }
 
   void bind_rows(const Handles& rows) {
@@ -227,7 +241,7 @@ bool inline_whole_rows(Scheduler& sch, RowGroup& group, const std::vector<HeldBu
   return group.members.size() < before;
 }
 
-void schedule_rows(Scheduler& sch, RowGroup group, bool may_split_rows);
+void schedule_rows(Scheduler& sch, RowGroup group, RowPhase phase);
 
 /// Leaves the first stage to combine the parts that a kernel before it computes.
 void reduce_in_parts(Scheduler& sch, const RowGroup& group, const RowStage& stage, const RowPlan& plan) {
@@ -246,17 +260,17 @@ void reduce_in_parts(Scheduler& sch, const RowGroup& group, const RowStage& stag
   RowGroup first{{{partial, {}}}, {}};
   const Nest nest = nest_of(sch, partial);
   first.members[0].axes = nest.axes_along(nest.store(), false);
-  schedule_rows(sch, first, false);
+  schedule_rows(sch, first, RowPhase::parts);
   // The part is now the block's first axis, and its spatial axes follow.
   RowGroup rest = group;
   for (int& axis : rest.members[0].axes) {
     axis = 1 + static_cast<int>(std::count_if(stage.nest.axes.begin(), stage.nest.axes.begin() + axis,
                                               [](const Nest::Axis& other) { return !other.reduces; }));
   }
-  schedule_rows(sch, rest, false);
+  schedule_rows(sch, rest, RowPhase::combine);
 }
 
-void schedule_rows(Scheduler& sch, RowGroup group, bool may_split_rows) {
+void schedule_rows(Scheduler& sch, RowGroup group, RowPhase phase) {
   const RowStages stages = row_stages_of(sch, group);
   const auto has_columns = [](const RowStage& stage) { return !stage.columns.empty(); };
   const auto is_long = [](const RowStage& stage) {
@@ -269,9 +283,9 @@ void schedule_rows(Scheduler& sch, RowGroup group, bool may_split_rows) {
   if (!fits_one_kernel(sch, blocks_of(group))) Scheduler::decline("it has too many buffers for one kernel");
 
   const std::vector<HeldBuffer> held = find_held_buffers(stages);
-  const RowPlan plan = plan_rows(sch, stages, held, may_split_rows && is_one_reduction);
+  const RowPlan plan = plan_rows(sch, stages, held, phase);
   if (plan.home == RowPlan::Home::memory && inline_whole_rows(sch, group, held))
-    return schedule_rows(sch, group, may_split_rows);
+    return schedule_rows(sch, group, phase);
   const auto is_wide = [](const RowStage& stage) {
     return !stage.reduces() && stage.nest.size_of(stage.columns) > std::max(stage.nest.size_of(stage.rows), few_rows);
   };
@@ -282,6 +296,6 @@ void schedule_rows(Scheduler& sch, RowGroup group, bool may_split_rows) {
 
 }  // namespace
 
-void schedule_row_group(Scheduler& sch, const RowGroup& group) { schedule_rows(sch, group, true); }
+void schedule_row_group(Scheduler& sch, const RowGroup& group) { schedule_rows(sch, group, RowPhase::whole); }
 
 }  // namespace stratir::autoschedule::gpu

@@ -7,6 +7,7 @@
 #include "autoschedule/gpu/threads.h"
 #include "ir/build.h"
 #include "support/numbers.h"
+#include "support/text.h"
 
 namespace stratir::autoschedule::gpu {
 namespace {
@@ -19,52 +20,18 @@ constexpr int64_t most_ordered_threads = 16;
 constexpr int64_t usual_held_values = 16;
 constexpr int64_t most_reused_rows = 8;
 
-/// The dimension that each of `axes` indexes by itself and in full, or none.
-std::optional<std::vector<int>> own_dimensions(const Nest& nest, const Stream& stream, const std::vector<int>& axes) {
-  std::vector<int> dimensions;
-  for (const int axis : axes) {
-    const int dimension = stream.dimension_of(nest.axes[axis].var);
-    if (dimension < 0 || !stream.indices[dimension].same_as(nest.axes[axis].var)) return std::nullopt;
-    const ir::Expr &size = stream.buffer->shape[dimension], &extent = nest.axes[axis].extent;
-    if (ir::as_integer(size) ? ir::as_integer(size) != ir::as_integer(extent) : !ir::equal(size, extent))
-      return std::nullopt;
-    dimensions.push_back(dimension);
-  }
-  return dimensions;
-}
-
-std::optional<HeldBuffer> as_held(const RowStages& stages, const ir::Buffer& buffer) {
-  HeldBuffer held{buffer, {}, {}, {}, {}};
-  const auto is_wide = [](const ir::Expr& size) { return !ir::is_integer(size, 1); };
-  const auto rank = static_cast<size_t>(std::ranges::count_if(buffer->shape, is_wide));
-  for (const RowStage& stage : stages) {
-    const auto stream = std::ranges::find(stage.nest.streams, buffer, &Stream::buffer);
-    if (stream == stage.nest.streams.end()) continue;
-    const bool is_per_row = rank == stage.rows.size();
-    const auto rows = own_dimensions(stage.nest, *stream, stage.rows);
-    const auto columns = own_dimensions(stage.nest, *stream, is_per_row ? std::vector<int>() : stage.columns);
-    if (!stream->is_alone || !stage.nest.is_simple || !rows || !columns || rows->size() + columns->size() != rank)
-      return std::nullopt;
-    const bool is_first = !held.writer && held.readers.empty();
-    if (!is_first && (stream->is_store || *rows != held.row_dimensions || *columns != held.column_dimensions))
-      return std::nullopt;
-    held.row_dimensions = *rows;
-    held.column_dimensions = *columns;
-    if (stream->is_store) {
-      held.writer = stage.nest.block;
-    } else {
-      held.readers.push_back(stage.nest.block);
-    }
-  }
-  return held.readers.size() >= (held.writer ? 1 : 2) ? std::optional(held) : std::nullopt;
-}
-
 class RowPlanner {
  public:
-  RowPlanner(Scheduler& sch, const RowStages& stages, const std::vector<HeldBuffer>& held)
-      : sch_(sch), stages_(stages), most_(most_threads(sch.target())), lead_(&stages[0]) {
+  RowPlanner(Scheduler& sch, const RowStages& stages, const std::vector<HeldBuffer>& held, RowPhase phase)
+      : sch_(sch), stages_(stages), phase_(phase), most_(most_threads(sch.target())), lead_(&stages[0]) {
     for (const RowStage& stage : stages) {
-      if (stage.nest.streams[0].bytes > lead_->nest.streams[0].bytes) lead_ = &stage;
+      for (const Stream& stream : stage.nest.streams) {
+        const auto passes_on = [&](const HeldBuffer& one) { return one.writer && one.buffer == stream.buffer; };
+        if (std::ranges::any_of(held, passes_on) || (main_ && stream.bytes <= main_->bytes)) continue;
+        main_ = &stream;
+        lead_ = &stage;
+      }
+      passes_ += stage.columns.empty() ? 0 : 1;
       columns_ = std::max(columns_, stage.nest.size_of(stage.columns));
       is_symbolic_ = is_symbolic_ || !stage.nest.has_constant_size(stage.columns);
       if (!stage.reduces()) continue;
@@ -73,10 +40,9 @@ class RowPlanner {
       plan_.keeps_order = plan_.keeps_order || !reduction || !reduction->is_commutative;
     }
     for (const HeldBuffer& one : held) held_bytes_ += one.column_dimensions.empty() ? 0 : one.buffer->dtype.bytes();
-    main_ = &lead_->nest.streams[0];
   }
 
-  RowPlan run(bool may_split_rows) {
+  RowPlan run() {
     choose_layout();
     choose_tiles();
     if (plan_.rows_are_fast) {
@@ -84,7 +50,8 @@ class RowPlanner {
     } else {
       choose_threads_along_rows();
     }
-    if (may_split_rows && can_share_) choose_parts();
+    if (phase_ == RowPhase::whole && passes_ == 1 && !stages_[0].columns.empty() && stages_[0].reduces() && can_share_)
+      choose_parts();
     const int64_t turns = ceil_div(columns_, plan_.column_threads * plan_.column_lanes);
     const bool writes_all_out =
         !is_symbolic_ && (plan_.home == RowPlan::Home::registers || turns * plan_.column_lanes * tile_ <= 256);
@@ -94,7 +61,8 @@ class RowPlanner {
 
  private:
   int64_t choose(std::string_view name, std::vector<int64_t> options, int64_t fallback) {
-    return sch_.choose(lead_->nest.block, name, std::move(options), fallback);
+    return sch_.choose(lead_->nest.block, cat(phase_ == RowPhase::combine ? "final_" : "", name), std::move(options),
+                       fallback);
   }
   [[nodiscard]] const Nest::Axis& row_axis(int row) const { return lead_->nest.axes[lead_->rows[row]]; }
 
@@ -136,20 +104,43 @@ class RowPlanner {
       tile_ *= plan_.tiles[row] = size <= room ? size : std::min<int64_t>(room, 4);
     }
     if (plan_.order.empty()) return;
-    if (plan_.rows_are_fast) {
-      const int row = plan_.order.back();
-      int64_t lanes = dividing_lanes(
-          row_axis(row).extent,
-          std::max(common_lanes(), guide_->fast == lead_->rows[row] ? std::min<int64_t>(guide_->pack, 8) : 1));
-      if (guide_->fast != lead_->rows[row]) lanes = 1;
-      if (plan_.tiles[row] == 1) tile_ *= plan_.tiles[row] = choose("lanes", powers_of_two(1, lanes), lanes);
-    } else if (tile_ == 1 && held_bytes_ == 0 && stages_[0].reduces() && lead_->nest.streams.size() > 2) {
-      // A thread that takes several rows of a matrix loads the vector once for them all.
-      const int row = plan_.order.back();
-      const int64_t most = dividing_lanes(row_axis(row).extent, 8);
-      tile_ = plan_.tiles[row] =
-          choose("rows_per_thread", powers_of_two(1, most), main_->pack > 1 ? std::min<int64_t>(most, 4) : 1);
-    }
+    if (!plan_.rows_are_fast) return choose_rows_of_matrix();
+    const int row = plan_.order.back();
+    const bool is_fast = guide_->fast == lead_->rows[row];
+    const int64_t lanes =
+        is_fast ? dividing_lanes(row_axis(row).extent, std::max(common_lanes(), std::min<int64_t>(guide_->pack, 8)))
+                : 1;
+    // The windows of neighbours start at unaligned places, so single elements lie closest together.
+    if (plan_.tiles[row] == 1)
+      tile_ *= plan_.tiles[row] = choose("lanes", powers_of_two(1, lanes), slides_along(row) ? 1 : lanes);
+    if (!main_->slides || columns_ > short_row || is_symbolic_ || passes_ > 1) return;
+    const auto above = std::find_if(plan_.order.rbegin() + 1, plan_.order.rend(),
+                                    [&](int other) { return slides_along(other) && plan_.tiles[other] == 1; });
+    if (above == plan_.order.rend()) return;
+    const int64_t most = power_of_two_below(std::min(row_axis(*above).size(), 32 / tile_));
+    const int64_t usual = std::min({most, int64_t{4}, power_of_two_below(row_tiles() / (threads_to_fill_device / 8))});
+    tile_ *= plan_.tiles[*above] = choose("rows_per_thread", powers_of_two(1, std::min<int64_t>(most, 8)), usual);
+    if (main_->is_alone) plan_.window = main_->buffer;
+  }
+
+  [[nodiscard]] bool slides_along(int row) const {
+    const int dimension = main_->dimension_of(row_axis(row).var);
+    return main_->slides && dimension >= 0 && std::ranges::any_of(lead_->columns, [&](int column) {
+             return main_->dimension_of(lead_->nest.axes[column].var) == dimension;
+           });
+  }
+
+  /// A thread that takes several rows of a matrix loads the vectors once for them all.
+  void choose_rows_of_matrix() {
+    const auto row =
+        std::find_if(plan_.order.rbegin(), plan_.order.rend(), [&](int one) { return main_->uses(row_axis(one).var); });
+    if (row == plan_.order.rend() || passes_ > 1) return;
+    const auto is_common = [&](const Stream& stream) { return !stream.is_store && !stream.uses(row_axis(*row).var); };
+    if (std::ranges::none_of(lead_->nest.streams, is_common)) return;
+    const int64_t most = dividing_lanes(row_axis(*row).extent, power_of_two_below(std::min<int64_t>(8, 32 / tile_)));
+    const int64_t usual =
+        main_->pack > 1 || tile_ > 1 ? std::min({most, int64_t{4}, power_of_two_below(16 / tile_)}) : 1;
+    tile_ *= plan_.tiles[*row] = choose("rows_per_thread", powers_of_two(1, most), usual);
   }
 
   [[nodiscard]] int64_t row_tiles() const { return std::max<int64_t>(lead_->nest.size_of(lead_->rows) / tile_, 1); }
@@ -175,7 +166,7 @@ class RowPlanner {
                              ? main_->pack
                              : 1;
     const int64_t widest = plan_.keeps_order ? 1 : std::min<int64_t>({words * pack, 32, power_of_two_below(columns_)});
-    plan_.column_lanes = choose("lanes", powers_of_two(1, widest), widest);
+    plan_.column_lanes = choose("lanes", powers_of_two(1, widest), tile_ > 4 ? std::min<int64_t>(widest, 8) : widest);
     const int64_t vectors = ceil_div(columns_, plan_.column_lanes);
     int64_t most = is_symbolic_ ? most_ : std::min(most_, power_of_two_above(vectors));
     if (plan_.keeps_order) most = std::min(most, columns_ > short_row ? most_ordered_threads : 1);
@@ -187,7 +178,7 @@ class RowPlanner {
       const int64_t turns = vectors / threads;
       return turns >= 4 && (threads * row_tiles() < threads_to_fill_device / 2 || (turns > 16 && threads < 256));
     };
-    while (threads < most && wants_more() && (threads < 256 || stages_.size() > 1)) threads *= 2;
+    while (threads < most && wants_more() && (threads < 256 || passes_ > 1)) threads *= 2;
     choose_home(threads, most);
     plan_.column_threads =
         choose("column_threads", powers_of_two(std::max(least_threads_, std::min<int64_t>(most, 8)), most), threads);
@@ -244,12 +235,14 @@ class RowPlanner {
 
   Scheduler& sch_;
   const RowStages& stages_;
+  RowPhase phase_;
   int64_t most_;
-  const RowStage* lead_;  ///< The stage that has the largest stream.
-  const Stream* main_;
+  const RowStage* lead_;  ///< The stage that has `main_`, the largest stream through memory.
+  const Stream* main_ = nullptr;
   const Stream* guide_ = nullptr;  ///< The stream whose order the rows follow.
   RowPlan plan_;
   int64_t columns_ = 1;
+  int passes_ = 0;  ///< The stages that have columns.
   int64_t tile_ = 1;
   int64_t held_bytes_ = 0;  ///< For each column.
   int64_t least_threads_ = 1;
@@ -259,36 +252,8 @@ class RowPlanner {
 
 }  // namespace
 
-bool RowStage::reduces() const { return std::ranges::any_of(nest.axes, &Nest::Axis::reduces); }
-
-RowStage row_stage_of(Scheduler& sch, const RowGroup::Member& member) {
-  RowStage stage{nest_of(sch, member.block), member.axes, {}};
-  stage.columns = stage.nest.axes_along(stage.nest.streams[0], false);
-  std::erase_if(stage.columns, [&](int axis) { return std::ranges::count(stage.rows, axis) > 0; });
-  if (!stage.reduces()) return stage;
-  if (!stage.columns.empty()) Scheduler::decline("a reduction has several results in one row");
-  const auto reduction = arith::match_reduction(sch.block(member.block));
-  stage.columns = stage.nest.axes_along(stage.nest.streams[0], true);
-  if (!reduction || !reduction->is_commutative) {
-    std::ranges::sort(stage.columns, {}, [&](int axis) { return sch.site(stage.nest.axes[axis].loop).order; });
-  }
-  return stage;
-}
-
-std::vector<HeldBuffer> find_held_buffers(const RowStages& stages) {
-  std::vector<HeldBuffer> found;
-  std::vector<ir::Buffer> seen;
-  for (const RowStage& stage : stages) {
-    for (const Stream& stream : stage.nest.streams) {
-      if (std::ranges::count(seen, stream.buffer) > 0) continue;
-      if (auto held = as_held(stages, seen.emplace_back(stream.buffer))) found.push_back(std::move(*held));
-    }
-  }
-  return found;
-}
-
-RowPlan plan_rows(Scheduler& sch, const RowStages& stages, const std::vector<HeldBuffer>& held, bool may_split_rows) {
-  return RowPlanner(sch, stages, held).run(may_split_rows);
+RowPlan plan_rows(Scheduler& sch, const RowStages& stages, const std::vector<HeldBuffer>& held, RowPhase phase) {
+  return RowPlanner(sch, stages, held, phase).run();
 }
 
 }  // namespace stratir::autoschedule::gpu

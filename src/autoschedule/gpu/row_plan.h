@@ -1,31 +1,7 @@
 #pragma once
-#include "autoschedule/gpu/nest.h"
-#include "autoschedule/row_groups.h"
+#include "autoschedule/gpu/row_stages.h"
 
 namespace stratir::autoschedule::gpu {
-
-/// A block of a row group. Its columns are all its other axes: those that it reduces, or else spatial ones.
-struct RowStage {
-  Nest nest;
-  std::vector<int> rows;     ///< In the group's order.
-  std::vector<int> columns;  ///< In the order of memory.
-
-  [[nodiscard]] bool reduces() const;
-};
-using RowStages = std::vector<RowStage>;
-
-[[nodiscard]] RowStage row_stage_of(Scheduler& sch, const RowGroup::Member& member);
-
-/// A buffer that all stages index alike, by their row and column axes, so that a thread reads back what it wrote.
-struct HeldBuffer {
-  ir::Buffer buffer;
-  Handle writer;  ///< Null for an input.
-  Handles readers;
-  std::vector<int> row_dimensions;     ///< For each row axis, the dimension that it indexes.
-  std::vector<int> column_dimensions;  ///< Empty for one value a row.
-};
-/// The results of the stages that other stages read, and the inputs that several of them read.
-[[nodiscard]] std::vector<HeldBuffer> find_held_buffers(const RowStages& stages);
 
 /// How a kernel's threads lie over rows and columns.
 struct RowPlan {
@@ -35,6 +11,7 @@ struct RowPlan {
   std::vector<int64_t> tiles;  ///< For each row axis, how many rows a thread takes.
   bool rows_are_fast = false;  ///< Neighbours in memory are in neighbouring rows, so vectors and `threadIdx.x` are too.
   bool keeps_order = false;    ///< Each thread takes one run of the columns.
+  ir::Buffer window{};         ///< What a thread copies to registers, since its rows have windows that overlap.
   int64_t row_threads = 1;
   int64_t column_threads = 1;
   int64_t column_lanes = 1;  ///< How many neighbouring columns a thread takes at a time.
@@ -43,7 +20,10 @@ struct RowPlan {
   Home home = Home::memory;  ///< Where whole rows wait between the stages.
 };
 
+/// A reduction that is cut into parts has two kernels, and neither is cut again.
+enum class RowPhase : uint8_t { whole, parts, combine };
+
 [[nodiscard]] RowPlan plan_rows(Scheduler& sch, const RowStages& stages, const std::vector<HeldBuffer>& held,
-                                bool may_split_rows);
+                                RowPhase phase);
 
 }  // namespace stratir::autoschedule::gpu

@@ -108,6 +108,27 @@ class VectorSplitter final : public Binder {
     return Expr(std::move(call), expr.span());
   }
 
+  bool has_uniform_guard_on_vectors(const Expr& expr) {
+    const auto* choice = expr.as<Select>();
+    if (has_registers() || !choice || !guards_memory(expr) || unbroadcast(choice->condition).dtype().is_vector())
+      return false;
+    return any_expr(expr, [&](const Expr& part) {
+      const auto* load = part.as<Load>();
+      return load && !load->predicate && aligned_lanes(load->buffer, load->indices[0]) > 1;
+    });
+  }
+
+  /// Fills registers under a branch, in which the loads can stay whole.
+  Expr choose_in_branches(const Select& choice) {
+    const bool was_preparing = std::exchange(is_preparing_, false);
+    Expr chosen = declare_cell("chosen", choice.if_true.dtype());
+    memory_.add_allocation(chosen.get<Load>().buffer);
+    const Expr condition = rewrite(unbroadcast(choice.condition));
+    precede(Stmt(If{condition, rewrite(store_to(chosen, choice.if_true)), rewrite(store_to(chosen, choice.if_false))}));
+    is_preparing_ = was_preparing;
+    return chosen;
+  }
+
   /// Computes ahead, once, what several pieces would each compute: scalars, and loads that are wider than a piece.
   Expr prepare(const Expr& expr) {
     if (!expr) return expr;
@@ -122,6 +143,7 @@ class VectorSplitter final : public Binder {
     if (load && load->predicate && stays_in_registers(load->buffer, load->indices[0])) {
       return prepare(select(load->predicate, ir::load(load->buffer, load->indices), constant(expr.dtype(), 0)));
     }
+    if (has_uniform_guard_on_vectors(expr)) return choose_in_branches(expr.get<Select>());
     if (guards_memory(expr) || (load && load->predicate)) return expr;
     const Expr result = descend(expr);
     const int widest = load && !has_registers() ? aligned_lanes(load->buffer, load->indices[0]) : 1;

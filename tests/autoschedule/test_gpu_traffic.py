@@ -1,0 +1,56 @@
+"""What the kernels that are bound by memory move, as the simulator counts it and as NVRTC compiles it."""
+
+import re
+
+import pytest
+
+import gpu_operators as ops
+import stratir
+from stratir import _counters
+from warp_programs import ptx_of
+
+# Each with the small inputs that all rows share, and which therefore are read again.
+WIDE = {
+    "softmax": (lambda: ops.softmax((8, 1024)), []),
+    "ragged softmax": (lambda: ops.softmax((7, 1000)), []),
+    "short softmax": (lambda: ops.softmax(("40", 64)), []),
+    "half softmax": (lambda: ops.softmax((4, 4096), None, "float16"), []),
+    "softmax in shared memory": (lambda: ops.softmax((2, 36000)), []),
+    "softmax over channels": (lambda: ops.softmax((2, 24, 256), 1), []),
+    "rms norm": (lambda: ops.rms_norm(("6", 4096)), ["X1"]),
+    "added rms norm": (lambda: ops.rms_norm((1, "6", 5120), "bfloat16", True, "int64"), ["X1"]),
+    "layer norm": (lambda: ops.layer_norm((2, 3, 16, 24), [2, 3]), []),
+    "transpose": (lambda: ops.permute((128, 96), (1, 0)), []),
+    "ragged transpose": (lambda: ops.permute((80, 208), (1, 0), "float16"), []),
+    "channels last": (lambda: ops.permute((2, 32, 12, 12), (0, 2, 3, 1)), []),
+    "chain": (lambda: ops.chain((50, 96)), ["X2"]),
+    "half chain": (lambda: ops.chain(("50", 96), "float16"), ["X2"]),
+    "two results": (lambda: ops.two_results((50, 96)), []),
+}
+NARROW = {
+    "odd softmax": (lambda: ops.softmax((7, 1001)), []),
+    "odd transpose": (lambda: ops.permute((67, 131), (1, 0)), []),
+    "symbolic transpose": (lambda: ops.permute(("67", "131"), (1, 0)), []),
+    "symbolic chain": (lambda: ops.chain(("67", "131")), ["X2"]),
+}
+
+
+@pytest.mark.parametrize("name", WIDE | NARROW)
+def test_each_byte_moves_once(name):
+    make, shared = (WIDE | NARROW)[name]
+    case = make()
+    (kernel,) = _counters.count(stratir.autoschedule(case.program, "cuda").mod, *case.arguments())
+    names = [case.program.buffer_map[param].name for param in case.program.params]
+    assert {counter.buffer for counter in kernel.counters if counter.sectors} == set(names)
+    for buffer, array in zip(names, case.arguments(), strict=True):
+        counters = [counter for counter in kernel.counters if counter.buffer == buffer]
+        assert buffer in shared or sum(counter.bytes_used for counter in counters) == array.nbytes
+        assert name in NARROW or {counter.width for counter in counters} == {16}
+    assert name in NARROW or kernel.bytes_used >= 0.95 * kernel.bytes_moved
+
+
+@pytest.mark.parametrize("name", ["softmax", "half softmax", "added rms norm", "ragged transpose", "half chain"])
+def test_nvrtc_keeps_the_accesses_whole(name, tmp_path):
+    ptx = ptx_of(stratir.build(stratir.autoschedule(WIDE[name][0]().program, "cuda"), "cuda"), tmp_path)
+    accesses = set(re.findall(r"\b(?:ld|st)\.(?:global|local)\S*", ptx))
+    assert accesses and all(re.search(r"global.*\.(v4\.[bfu]32|v2\.[bu]64)$", one) for one in accesses), accesses
