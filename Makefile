@@ -28,7 +28,7 @@ test-frameworks: build-tests $(FRAMEWORKS)/has-frameworks
 build: $(VENV)/has-build
 	tools/install-packages $(BUILD_PACKAGES)
 	test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
-	cmake --build $(BUILD) -j $(JOBS) --target _core
+	cmake --build $(BUILD) -j $(JOBS) --target _core stratir_for_cpp
 
 build-tests: build $(VENV)/has-test
 	tools/install-packages $(TEST_PACKAGES)

@@ -2,6 +2,7 @@
 #include <cstdint>
 
 /// How compiled CPU code is called. Emitted C declares the same layouts for itself, with no #include.
+/// Saved modules hold such code. So only append here, and raise `module_format` when new code needs what was appended.
 namespace stratir::runtime {
 
 /// One argument or result. A pointer fills it, an integer or bool is extended to 64 bits, and a float of any width
