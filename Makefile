@@ -1,4 +1,5 @@
 # `make demo` and `make test` install what they need: system packages through apt, and Python packages into .venv.
+# Without a network they go on with what the system has, and with the wheels that `make wheelhouse` has fetched.
 VENV ?= .venv
 PEER ?= .venv-peer
 FRAMEWORKS ?= .venv-frameworks
@@ -11,13 +12,13 @@ TEST_PACKAGES := clang libgtest-dev mesa-vulkan-drivers vulkan-validationlayers 
   pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers oclgrind libdlpack-dev 'chromium|chromium-browser'
 CPP_FILES = $(shell find src include examples tests -name '*.h' -o -name '*.c' -o -name '*.cpp')
 
-.PHONY: demo test test-frameworks bench sanitize fuzz fuzz-parser build build-tests dist lint format clean
+.PHONY: demo test test-frameworks bench bench-gpu wheelhouse sanitize fuzz fuzz-parser build build-tests dist lint format clean
 
 demo: build
 	python examples/demo.py
 
 test: build-tests
-	$(BUILD)/tests/cpp/stratir_tests --gtest_brief=1
+	test ! -d $(BUILD)/tests/cpp/CMakeFiles/stratir_tests.dir || $(BUILD)/tests/cpp/stratir_tests --gtest_brief=1
 	python -m pytest -q -n $(JOBS) --dist loadfile
 
 # PyTorch and JAX are large, so they have an environment of their own.
@@ -95,6 +96,17 @@ bench: build-tests $(PEER)/has-peer
 	python bench/schedule.py --peer $(PEER)/bin/python
 	python bench/simulator.py
 
+# PyTorch and Triton come from the system's Python, if the environment lacks them.
+bench-gpu: build
+	python bench/gpu.py --packages "$$(cat $(VENV)/system.pth 2>/dev/null)" $(OPERATORS)
+
+# For the Python of the machine that the wheels go to, if that is another: make wheelhouse WHEELS_FOR=3.12
+WHEELHOUSE ?= wheelhouse
+wheelhouse: | $(VENV)/bin/python
+	rm -f $(WHEELHOUSE)/*.whl
+	python -m pip download -q --only-binary=:all: -d $(WHEELHOUSE) -r requirements/wheelhouse.txt \
+	  $(if $(WHEELS_FOR),--python-version $(WHEELS_FOR))
+
 $(PEER)/has-peer: requirements/peer.txt
 	tools/make-environment $(PEER)
 	$(PEER)/bin/pip install -q -r $<
@@ -114,6 +126,4 @@ $(VENV)/bin/python:
 	tools/make-environment $(VENV)
 
 $(VENV)/has-%: requirements/%.txt | $(VENV)/bin/python
-	python -m pip install -q -r $<
-	python -c 'import site; print("$(abspath python)", file=open(site.getsitepackages()[0] + "/stratir.pth", "w"))'
-	touch $@
+	WHEELHOUSE=$(WHEELHOUSE) tools/install-requirements $(VENV) $< $@

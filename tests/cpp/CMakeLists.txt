@@ -1,4 +1,11 @@
-find_package(GTest REQUIRED)
+find_package(GTest)
+if(NOT GTest_FOUND)
+  if(DEFINED ENV{STRATIR_TEST_ALL})
+    message(FATAL_ERROR "The C++ tests need GoogleTest")
+  endif()
+  message(WARNING "The C++ tests are not built: they need GoogleTest")
+  return()
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(stratir_tests ${sources})

@@ -123,6 +123,10 @@ int attribute_of(CUdevice_attribute attribute) {
       return shared_bytes_by_default;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
       return shared_bytes_with_opt_in;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
+      return 1024;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
       return 32;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
@@ -284,6 +288,11 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   standin::note("copy", stream);
   return context_call([&](CUctx_st&) { std::memmove(device_range(to, bytes), device_range(from, bytes), bytes); });
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  standin::note("fill", stream);
+  return context_call([&](CUctx_st&) { std::memset(device_range(to, bytes), value, bytes); });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {

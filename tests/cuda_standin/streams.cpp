@@ -64,3 +64,14 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   standin::note(stratir::cat("wait for ", reinterpret_cast<intptr_t>(event->recorded_on)).c_str(), stream);
   return CUDA_SUCCESS;
 }
+
+CUresult cuEventSynchronize(CUevent event) {
+  standin::note("wait for an event", event->recorded_on);
+  return CUDA_SUCCESS;
+}
+
+/// The stand-in keeps no time.
+CUresult cuEventElapsedTime(float* milliseconds, CUevent /*start*/, CUevent /*end*/) {
+  *milliseconds = 0;
+  return CUDA_SUCCESS;
+}

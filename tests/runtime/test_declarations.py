@@ -80,6 +80,8 @@ def compile_comparisons(headers, namespace, real_headers, folders, change=lambda
     ],
 )
 def test_declarations_match_the_real_headers(headers, namespace, real_headers, package, folder):
+    if package:
+        pytest.importorskip(package)
     folders = [package_folder(package) / folder] if package else []
     result = compile_comparisons(headers, namespace, real_headers, folders)
     assert result.returncode == 0, "\n".join(line for line in result.stderr.splitlines() if "error" in line)
