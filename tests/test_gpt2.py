@@ -16,9 +16,9 @@ import generate  # noqa: E402
 import model  # noqa: E402
 import reference  # noqa: E402
 
-FIELDS = {"n_layer": 2, "n_head": 3, "n_embd": 48, "n_positions": 24, "vocab_size": 333}
-# No piece of 333 tokens fits, but the other weights do.
-SMALL_BUFFERS = {"max_storage_buffer_range": 40_000}
+FIELDS = {"n_layer": 2, "n_head": 3, "n_embd": 48, "n_positions": 70, "vocab_size": 1333}
+# The table of tokens needs two buffers of this size.
+SMALL_BUFFERS = {"max_storage_buffer_range": 200_000}
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def tiny(tmp_path_factory):
         f"transformer.{name}": generator.normal(0, 0.4, shape).astype("float16") for name, shape in shapes.items()
     }
     safetensors.save_file(weights, folder / "model.safetensors")
-    words = {"type": "WordLevel", "vocab": {f"w{token}": token for token in range(333)}, "unk_token": "w0"}
+    words = {"type": "WordLevel", "vocab": {f"w{token}": token for token in range(1333)}, "unk_token": "w0"}
     tokenizer = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "WhitespaceSplit"}, "model": words}
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
@@ -39,18 +39,18 @@ def tiny(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["cpu", "cuda", "vulkan"])
 def test_the_logits_match_numpy_however_the_tokens_come(tiny, kind, monkeypatch):
     monkeypatch.setenv("STRATIR_SIMULATE", "cuda")
-    monkeypatch.setattr(model, "MOST_ROWS", 7)
+    monkeypatch.setattr(model, "MOST_ROWS", 25)
     config = checkpoint.read_config(tiny)
     weights = checkpoint.read_weights(tiny, config)
     compiled = model.Model(config, weights, {"kind": kind, **(SMALL_BUFFERS if kind == "vulkan" else {})})
-    tokens = [332, *np.random.default_rng(1).integers(0, 333, 23).tolist()]
-    expected = reference.logits(config, weights, tokens, last=24)
-    for ends in ([13, 14, 15, 23, 24], [1, 3]):
+    tokens = [1332, *np.random.default_rng(1).integers(0, 1333, 69).tolist()]
+    expected = reference.logits(config, weights, tokens, last=70)
+    for ends in ([13, 14, 62, 67, 68, 70], [1, 3]):
         compiled.reset()
         for end in ends:
             logits = compiled.feed(tokens[compiled.length : end])
             np.testing.assert_allclose(logits, expected[end - 1], atol=1e-4 * np.abs(expected).max())
-    for bad, message in [([], "one token or more"), ([333], "0 to 332"), (tokens, "27 tokens")]:
+    for bad, message in [([], "one token or more"), ([1333], "0 to 1332"), (tokens, "73 tokens")]:
         with pytest.raises(checkpoint.InputError, match=message):
             compiled.feed(bad)
 
@@ -75,7 +75,7 @@ def test_sampling_repeats_with_its_seed(tiny, capsys):
         ("config.json", json.dumps(FIELDS | {"model_type": "bert"}), "model_type = 'bert'"),
         ("config.json", json.dumps(FIELDS | {"n_head": "3"}), "positive integer for n_head"),
         ("config.json", json.dumps(FIELDS | {"n_layer": 3}), "no weight h.2.ln_1"),
-        ("config.json", json.dumps(FIELDS | {"n_embd": 96}), r"wte.weight has shape \(333, 48\)"),
+        ("config.json", json.dumps(FIELDS | {"n_embd": 96}), r"wte.weight has shape \(1333, 48\)"),
         ("config.json", json.dumps(FIELDS | {"n_positions": 4}), "3 tokens and 2 are to follow, but the model takes 4"),
     ],
 )

@@ -66,8 +66,8 @@ class Model:
         self._places, self._last_norm = place(weights["wpe.weight"]), pair("ln_f")
         parts = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
         self._layers = [[pair(f"h.{layer}.{part}") for part in parts] for layer in range(config.layers)]
-        cache_shape = (config.heads, config.positions, config.width // config.heads)
-        self._cache = [[stratir.empty(cache_shape, device=self.device) for _ in range(2)] for _ in self._layers]
+        shapes = operators.cache_shapes(config)
+        self._cache = [[place(np.zeros(shape, "float32")) for shape in shapes] for _ in self._layers]
         self._last = stratir.empty((1, config.width), device=self.device)
 
     def _activations_for(self, rows):

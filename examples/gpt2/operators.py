@@ -92,23 +92,29 @@ def project(config, size):
     return te.create_prim_func([x, piece, _product(x, piece, "logits")])
 
 
+def cache_shapes(config):
+    """Keys lie in panels of positions, as weights do in panels of columns."""
+    size = config.width // config.heads
+    return (config.heads, -(-config.positions // PANEL), size, PANEL), (config.heads, config.positions, size)
+
+
 def remember(config, rows):
     """Adds the new keys and values to the cache. A tensor expression defines a whole tensor, so this is a script."""
     heads, width, size = config.heads, config.width, config.width // config.heads
-    cache_shape = (heads, config.positions, size)
+    keys_shape, values_shape = cache_shapes(config)
 
     @T.prim_func
     def remember(
         mixed: T.Buffer((rows, 3 * width), "float32"),
         total: T.int32,
-        keys: T.Buffer(cache_shape, "float32"),
-        values: T.Buffer(cache_shape, "float32"),
+        keys: T.Buffer(keys_shape, "float32"),
+        values: T.Buffer(values_shape, "float32"),
     ):
         T.func_attr({"tirx.noalias": True})
         for axes in T.grid(heads, rows, size):
             with T.sblock("remember"):
                 h, i, d = T.axis.remap("SSS", axes)
-                keys[h, total - rows + i, d] = mixed[i, width + h * size + d]
+                keys[h, (total - rows + i) // PANEL, d, (total - rows + i) % PANEL] = mixed[i, width + h * size + d]
                 values[h, total - rows + i, d] = mixed[i, 2 * width + h * size + d]
 
     return remember
@@ -117,28 +123,32 @@ def remember(config, rows):
 def attend(config, rows):
     heads, size = config.heads, config.width // config.heads
     mixed, total = te.placeholder((rows, 3 * config.width), name="mixed"), te.var("total")
-    keys = te.placeholder((heads, config.positions, size), name="keys")
-    values = te.placeholder((heads, config.positions, size), name="values")
-    d = te.reduce_axis((0, size), name="d")
-    square = (heads, rows, total)
-    dots = te.compute(square, lambda h, i, j: te.sum(mixed[i, h * size + d] * keys[h, j, d], axis=d), name="dots")
+    keys_shape, values_shape = cache_shapes(config)
+    keys, values = te.placeholder(keys_shape, name="keys"), te.placeholder(values_shape, name="values")
+    # Scores are made for whole panels of keys. The mask that hides later tokens also hides the rest of the last panel.
+    span = (total + PANEL - 1) // PANEL * PANEL
+    square, d = (heads, rows, span), te.reduce_axis((0, size), name="d")
+
+    def dot(h, i, j):
+        return te.sum(mixed[i, h * size + d] * keys[h, j // PANEL, d, j % PANEL], axis=d)
 
     def if_seen(i, j, value, otherwise):
-        return value if rows == 1 else te.if_then_else(j <= total - rows + i, value, otherwise)
+        return te.if_then_else(j <= total - rows + i, value, otherwise)
 
     def power(h, i, j):
         # Shares below the floor count for nothing, and arithmetic on denormal ones is very slow on a CPU.
         return if_seen(i, j, te.exp(te.max((dots[h, i, j] - peak[h, i]) * size**-0.5, -60.0)), 0.0)
 
-    a, b, c = (te.reduce_axis((0, total), name="j") for _ in range(3))
-    lowest = te.min_value("float32")
+    a, b, c = (te.reduce_axis((0, end), name="j") for end in (span, span, total))
+    dots, lowest = te.compute(square, dot, name="dots"), te.min_value("float32")
     peak = te.compute((heads, rows), lambda h, i: te.max(if_seen(i, a, dots[h, i, a], lowest), axis=a), name="peak")
     powers = te.compute(square, power, name="powers")
     mass = te.compute((heads, rows), lambda h, i: te.sum(powers[h, i, b], axis=b), name="mass")
+    shares = te.compute(square, lambda h, i, j: powers[h, i, j] / mass[h, i], name="shares")
     sums = te.compute(
-        (heads, rows, size), lambda h, i, e: te.sum(powers[h, i, c] * values[h, c, e], axis=c), name="sums"
+        (heads, rows, size), lambda h, i, e: te.sum(shares[h, i, c] * values[h, c, e], axis=c), name="sums"
     )
-    y = te.compute((rows, config.width), lambda i, j: sums[j // size, i, j % size] / mass[j // size, i], name="y")
+    y = te.compute((rows, config.width), lambda i, j: sums[j // size, i, j % size], name="y")
     return te.create_prim_func([mixed, total, keys, values, y])
 
 
