@@ -246,6 +246,8 @@ void bind_modules(nb::module_& module) {
                          nb::handle name) { return stages_of(*self.built, built_function(self, name).index); })
       .def("save", save_module, nb::arg("path").none(),
            "Write the module to a file, which `stratir.load` and the C runtime open with no compiler present.")
+      .def("__copy__", [](nb::handle self) { return nb::borrow(self); })
+      .def("__deepcopy__", [](nb::handle self, nb::handle /*memo*/) { return nb::borrow(self); })
       .def("__getstate__", pickle_state)
       .def("__setstate__", unpickle)
       .def("__repr__", [](const ModuleHandle& self) {

@@ -1,5 +1,6 @@
 """`Module.save` and `stratir.load`."""
 
+import copy
 import os
 import pickle
 import platform
@@ -97,6 +98,11 @@ def test_the_simulator_runs_what_was_saved(name):
         pickle.loads(pickle.dumps(stratir.build(function, "opencl", device="sim")))(*arguments)
 
     holds(name, call)
+
+
+def test_a_module_never_changes_so_it_is_its_own_copy(saved):
+    module = stratir.load(saved)
+    assert copy.copy(module) is copy.deepcopy([module])[0] is module
 
 
 def test_constants_keep_every_bit(tmp_path):

@@ -115,7 +115,9 @@ def scan(
 
     `update` reads earlier rows through `state_placeholder`. Lists give several states. `inputs` is not needed.
     """
-    parts = [list(part) if isinstance(part, list | tuple) else [part] for part in (init, update, state_placeholder)]
+    parts: list[list[Any]] = [
+        list(part) if isinstance(part, list | tuple) else [part] for part in (init, update, state_placeholder)
+    ]
     if len({len(part) for part in parts}) != 1 or not all(isinstance(one, Tensor) for part in parts for one in part):
         raise _error(f"'{name}' needs one init, one update and one placeholder for each state, all of them tensors")
     # An init is computed straight into its state's result, so each state needs one of its own.

@@ -59,73 +59,17 @@ def alloc_buffer(
 ) -> Memory:
     """Memory, where it stands. `scope` is "global", "shared", "shared.dyn", "warp" or "local"."""
 
-def alloc_local(
-    shape: Shape,
-    dtype: DType = ...,
-    data: object = ...,
-    strides: Shape = ...,
-    elem_offset: Operand = ...,
-    scope: str = ...,
-    align: int = ...,
-    offset_factor: int = ...,
-    buffer_type: str = ...,
-    axis_separators: Sequence[int] = ...,
-    layout: object = ...,
-    byte_offset: Operand = ...,
-    annotations: Attributes = ...,
-) -> Memory:
-    """Memory of one thread."""
+alloc_local = alloc_buffer
+"""Memory of one thread."""
 
-def alloc_shared(
-    shape: Shape,
-    dtype: DType = ...,
-    data: object = ...,
-    strides: Shape = ...,
-    elem_offset: Operand = ...,
-    scope: str = ...,
-    align: int = ...,
-    offset_factor: int = ...,
-    buffer_type: str = ...,
-    axis_separators: Sequence[int] = ...,
-    layout: object = ...,
-    byte_offset: Operand = ...,
-    annotations: Attributes = ...,
-) -> Memory:
-    """Memory that the threads of a block share."""
+alloc_shared = alloc_buffer
+"""Memory that the threads of a block share."""
 
-def sblock_alloc_buffer(
-    shape: Shape,
-    dtype: DType = ...,
-    data: object = ...,
-    strides: Shape = ...,
-    elem_offset: Operand = ...,
-    scope: str = ...,
-    align: int = ...,
-    offset_factor: int = ...,
-    buffer_type: str = ...,
-    axis_separators: Sequence[int] = ...,
-    layout: object = ...,
-    byte_offset: Operand = ...,
-    annotations: Attributes = ...,
-) -> Memory:
-    """A buffer that the compiler places and shrinks."""
+sblock_alloc_buffer = alloc_buffer
+"""A buffer that the compiler places and shrinks."""
 
-def decl_buffer(
-    shape: Shape,
-    dtype: DType = ...,
-    data: object = ...,
-    strides: Shape = ...,
-    elem_offset: Operand = ...,
-    scope: str = ...,
-    align: int = ...,
-    offset_factor: int = ...,
-    buffer_type: str = ...,
-    axis_separators: Sequence[int] = ...,
-    layout: object = ...,
-    byte_offset: Operand = ...,
-    annotations: Attributes = ...,
-) -> Memory:
-    """Another view of the memory at `data`, or new memory without it."""
+decl_buffer = alloc_buffer
+"""Another view of the memory at `data`, or new memory without it."""
 
 def alloc_scalar(dtype: DType = ..., scope: str = ...) -> Value:
     """A mutable scalar."""
