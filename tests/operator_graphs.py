@@ -164,6 +164,22 @@ def self_product(x, _=None):
     return te.compute([*x.shape[:-1], x.shape[-2]], lambda *at: te.sum(x(*at[:-1], k) * x(*at[:-2], at[-1], k), k))
 
 
+def attention(x, _=None, causal=False, group=1):
+    """Of the rows of `x` on themselves. `group` heads share their keys and values."""
+    *heads, length, width = x.shape
+    d, j = te.reduce_axis((0, width), "d"), te.reduce_axis((0, length), "j")
+
+    def shared(at, *place):
+        return x(*at[:-3], at[-3] // group, *place) if group > 1 else x(*at[:-2], *place)
+
+    scores = te.compute(
+        [*heads, length, length], lambda *at: te.sum(x(*at[:-1], d) * shared(at, at[-1], d), d), "scores"
+    )
+    masked = te.compute(scores.shape, lambda *at: te.if_then_else(at[-1] <= at[-2], scores(*at), -math.inf), "masked")
+    weights = softmax(masked if causal else scores, [x.ndim - 1])
+    return te.compute(x.shape, lambda *at: te.sum(weights(*at[:-1], j) * shared(at, j, at[-1]), j), "attended")
+
+
 NORMS = [softmax, log_softmax, layer_norm, layer_norm_of_siblings, layer_norm_of_a_pair, added_rms_norm]
 MOVES = [to_the_end, merge_last_axes, pad, blur, max_pool]
 OPERATORS = [*NORMS, *MOVES, total, peak, gelu]

@@ -115,6 +115,26 @@ class EdgeFinder {
   std::vector<Edge> edges_;
 };
 
+/// Only a whole square is transposed in registers. A part of one would be written out lane by lane, which is no faster
+/// than a loop, and takes seconds to compile.
+Stmt without_transposed_tiles(const Stmt& body) {
+  return rewrite_stmts(body, [](const Stmt& stmt) {
+    const auto* outer = stmt.as<For>();
+    const auto* inner = outer && outer->loop_kind == LoopKind::unrolled ? outer->body.as<For>() : nullptr;
+    if (!inner || inner->loop_kind != LoopKind::vectorized || !equal(inner->extent, outer->extent)) return stmt;
+    const auto is_transposed = [&](const Expr& expr) {
+      const auto* read = expr.as<Load>();
+      return read && !read->indices.empty() && uses(read->indices.back(), outer->var) &&
+             !uses(read->indices.back(), inner->var) && uses(expr, inner->var);
+    };
+    if (!any_expr(inner->body, is_transposed)) return stmt;
+    For rows = *outer, lanes = *inner;
+    rows.loop_kind = lanes.loop_kind = LoopKind::serial;
+    rows.body = Stmt(std::move(lanes), outer->body.span());
+    return Stmt(std::move(rows), stmt.span());
+  });
+}
+
 class EdgeSplitter final : public arith::ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
@@ -152,7 +172,7 @@ class EdgeSplitter final : public arith::ScopedRewriter {
       split_.push_back(where);
       budget_ -= size;
       const Stmt full = edge.rewrite(loop.body, [](const Edge::Condition&) { return boolean(true); });
-      const Stmt partial = at_edge(edge, loop.body);
+      const Stmt partial = at_edge(edge, without_transposed_tiles(loop.body));
       const bool is_plain = !jumps_out(loop.body) && !loop.min.reads_memory() && !loop.extent.reads_memory();
       if (loop.loop_kind == LoopKind::serial && is_plain && arith::slope_of(edge.position, loop.var) > 0) {
         return two_loops(stmt, max(arith::trips_below_zero({edge.position.terms, edge.offsets.max}, loop), 0), full,

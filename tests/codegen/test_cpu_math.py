@@ -53,3 +53,18 @@ def test_every_float16_converts_both_ways_with_and_without_f16c(target):
     run(target, body, H=halves, W=widened, S=singles, R=rounded)
     np.testing.assert_array_equal(widened, halves.astype("float32"))
     np.testing.assert_array_equal(rounded, singles.astype("float16"))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_division_by_a_scalar_rounds_as_any_other():
+    rng = np.random.default_rng(0)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-38, 3e38, 1, 3, 2 - 2**-23, 2**-30, 2**30]
+    any_bits = rng.integers(0, 2**32, 2000, "uint32").view("float32")
+    x = np.concatenate([rng.uniform(-4, 4, 4000), rng.uniform(0, 1, 500).round(), any_bits, edges]).astype("float32")
+    x[:4000:160] = np.resize(edges, 25)
+    by = np.concatenate([rng.uniform(-9, 9, 200), any_bits[:100], edges]).astype("float32")
+    y = np.zeros((len(by), len(x)), "float32")
+    run("cpu", f"for i, j in T.grid({len(by)}, {len(x)}):\n    Y[i, j] = X[j] / S[i]", X=x, S=by, Y=y)
+    wanted = x / by[:, None]
+    np.testing.assert_array_equal(y, wanted)
+    assert (np.signbit(y) == np.signbit(wanted))[~np.isnan(wanted)].all()

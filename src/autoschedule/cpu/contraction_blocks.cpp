@@ -44,11 +44,12 @@ class BlockPlanner {
     }
   }
 
-  void run() {
+  void run(bool may_use_threads) {
     const double tiles = static_cast<double>(batches_) * static_cast<double>(panels_ * row_tiles_);
     const double cells = static_cast<double>(plan_.width * std::max<int64_t>(plan_.height, 4) * bytes_);
     const double cycles = tiles * cells * static_cast<double>(terms_ + 4) / (2 * sch_.target().vector_bytes);
-    plan_.is_parallel = choose("parallel", {0, 1}, !is_constant_ || cycles >= least_parallel_cycles ? 1 : 0) != 0;
+    plan_.is_parallel =
+        may_use_threads && choose("parallel", {0, 1}, !is_constant_ || cycles >= least_parallel_cycles ? 1 : 0) != 0;
     plan_depth();
     plan_panels();
     plan_rows();
@@ -156,8 +157,9 @@ class BlockPlanner {
 
 }  // namespace
 
-void plan_blocks(Scheduler& sch, const Handle& block, const Contraction& contraction, ContractionPlan& plan) {
-  BlockPlanner(sch, block, contraction, plan).run();
+void plan_blocks(Scheduler& sch, const Handle& block, const Contraction& contraction, ContractionPlan& plan,
+                 bool may_use_threads) {
+  BlockPlanner(sch, block, contraction, plan).run(may_use_threads);
 }
 
 }  // namespace stratir::autoschedule::cpu

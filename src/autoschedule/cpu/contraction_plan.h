@@ -63,6 +63,7 @@ struct ContractionPlan {
 [[nodiscard]] std::optional<ContractionPlan> plan_tile(Scheduler& sch, const Handle& block,
                                                        const Contraction& contraction);
 /// Fills in the blocks for the caches and the threads.
-void plan_blocks(Scheduler& sch, const Handle& block, const Contraction& contraction, ContractionPlan& plan);
+void plan_blocks(Scheduler& sch, const Handle& block, const Contraction& contraction, ContractionPlan& plan,
+                 bool may_use_threads = true);
 
 }  // namespace stratir::autoschedule::cpu

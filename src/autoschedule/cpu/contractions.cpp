@@ -22,8 +22,9 @@ void extend(Handles& loops, const Handles& more) {
 /// Applies a plan. The names of the loops are those of the sketch in contraction_plan.h.
 class ContractionNest {
  public:
-  ContractionNest(Scheduler& sch, const Handle& block, const Contraction& contraction, const ContractionPlan& plan)
-      : sch_(sch), block_(block), of_(contraction), plan_(plan) {}
+  ContractionNest(Scheduler& sch, const Handle& block, const Contraction& contraction, const ContractionPlan& plan,
+                  Handles of_axes)
+      : sch_(sch), block_(block), of_(contraction), plan_(plan), of_axes_(std::move(of_axes)) {}
 
   void run() {
     const bool stores_vectors = !plan_.is_dot && plan_.runs[plan_.wide].in(of_.output).elements == 1;
@@ -51,14 +52,13 @@ class ContractionNest {
 
   /// Gives each run one loop, and leaves those of single values outermost.
   void make_loops() {
-    const Handles of_axes = loops_of_axes(sch_, block_);
     Handles in_runs;
     for (const Run& run : plan_.runs)
-      for (const int axis : run.axes) in_runs.push_back(of_axes[axis]);
+      for (const int axis : run.axes) in_runs.push_back(of_axes_[axis]);
     for (const Handle& loop : sch_.loops(block_)) {
       if (std::ranges::count(in_runs, loop) > 0) continue;
-      const auto axis = std::ranges::find(of_axes, loop) - of_axes.begin();
-      const bool is_sum = axis < std::ssize(of_axes) && of_.axes[axis].role == Contraction::Role::sum;
+      const auto axis = std::ranges::find(of_axes_, loop) - of_axes_.begin();
+      const bool is_sum = axis < std::ssize(of_axes_) && of_.axes[axis].role == Contraction::Role::sum;
       (is_sum ? sums_ : units_).push_back(loop);
     }
     Handles order = units_;
@@ -67,7 +67,7 @@ class ContractionNest {
     sch_.reorder(order);
     for (const Run& run : plan_.runs) {
       Handles loops;
-      for (const int axis : run.axes) loops.push_back(of_axes[axis]);
+      for (const int axis : run.axes) loops.push_back(of_axes_[axis]);
       of_runs_.push_back(sch_.fuse(loops));
     }
   }
@@ -180,6 +180,7 @@ class ContractionNest {
   const Handle& block_;
   const Contraction& of_;
   const ContractionPlan& plan_;
+  Handles of_axes_;
   Handles of_runs_;
   Handles units_;  ///< Spatial loops of one trip.
   Handle only_panel_task_;
@@ -202,8 +203,34 @@ bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction
     std::optional<ContractionPlan> plan = plan_tile(sch, block, prepared);
     if (!plan) Scheduler::decline("the contraction has a single result");
     plan_blocks(sch, block, prepared, *plan);
-    ContractionNest(sch, block, prepared, *plan).run();
+    ContractionNest(sch, block, prepared, *plan, loops_of_axes(sch, block)).run();
   });
+}
+
+void schedule_contraction_by_rows(Scheduler& sch, const Handle& block, const std::vector<int>& axes, int64_t rows) {
+  std::optional<Contraction> whole = match_contraction(sch.block(block));
+  if (!whole) Scheduler::decline("the block is no contraction");
+  for (const int axis : axes) whole->axes[axis].group = 1;
+  Contraction part = prepare_contraction(sch, block, *whole);
+  if (part.axes.size() != whole->axes.size()) Scheduler::decline("the contraction has new axes");
+  Handles of_axes = loops_of_axes(sch, block), order;
+  for (const int axis : axes) {
+    Handle& loop = of_axes[axis];
+    const bool is_cut = axis == axes.back();
+    order.push_back(loop);
+    if (is_cut) std::tie(order.back(), loop) = sch.split(loop, rows);
+    part.axes[axis].size = is_cut ? rows : 1;
+    part.axes[axis].extent = ir::integer(is_cut ? rows : 1);
+    part.axes[axis].group = 1;
+  }
+  for (const Handle& loop : sch.loops(block)) {
+    if (std::ranges::count(order, loop) == 0) order.push_back(loop);
+  }
+  sch.reorder(order);
+  std::optional<ContractionPlan> plan = plan_tile(sch, block, part);
+  if (!plan) Scheduler::decline("the contraction has a single result");
+  plan_blocks(sch, block, part, *plan, false);
+  ContractionNest(sch, block, part, *plan, std::move(of_axes)).run();
 }
 
 }  // namespace stratir::autoschedule::cpu

@@ -9,4 +9,8 @@ namespace stratir::autoschedule::cpu {
 /// nothing.
 bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction& contraction);
 
+/// The same for a part of a larger loop nest, with no threads. The loops of the spatial `axes` come outermost in that
+/// order, and the last of them counts blocks of `rows` values.
+void schedule_contraction_by_rows(Scheduler& sch, const Handle& block, const std::vector<int>& axes, int64_t rows);
+
 }  // namespace stratir::autoschedule::cpu

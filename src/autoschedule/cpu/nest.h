@@ -24,6 +24,7 @@ struct Dim {
 struct Nest {
   Handle block;
   std::vector<Dim> dims;  ///< In the order in which they should run. The last is the one for vectors.
+  Handles outer;          ///< Loops that are settled, and stay outermost.
   Handles units;          ///< Loops of one trip.
   size_t main = 0;        ///< The access that touches the most memory.
   int lanes = 1;          ///< Of its widest values in one register.

@@ -52,7 +52,7 @@ Cut cut_for(const Nest& lead, double rows) {
 
 /// Takes the cut's loops out of the nest, puts them outermost, and gives them.
 Handles apply_cut(Scheduler& sch, Nest& nest, const Cut& cut) {
-  Handles outer;
+  Handles outer = nest.outer;
   for (const int row : cut.outer) {
     const auto dim = std::find_if(nest.dims.begin(), nest.dims.end(), [&](const Dim& one) { return one.row == row; });
     if (dim == nest.dims.end()) Scheduler::decline("a row axis has no loop");
@@ -86,7 +86,7 @@ class RowTiler {
       if (nests_[i].instances() > lead().instances()) lead_ = i;
     }
     find_halos(halos);
-    has_threads_ = pays_for_threads(sch, lead().block, cycles_, is_constant_);
+    has_threads_ = lead().outer.empty() && pays_for_threads(sch, lead().block, cycles_, is_constant_);
   }
 
   [[nodiscard]] bool has_halos() const { return !halos_.empty(); }
@@ -265,6 +265,21 @@ Nest factor_for_threads(Scheduler& sch, Nest nest) {
   return read_nest(sch, parts);
 }
 
+std::vector<Nest> read_members(Scheduler& sch, const RowGroup& group) {
+  std::vector<Nest> nests;
+  for (const RowGroup::Member& member : group.members) {
+    Nest& nest = nests.emplace_back(read_nest(sch, member.block));
+    const Handles loops = loops_of_axes(sch, member.block);
+    for (Dim& dim : nest.dims) {
+      for (size_t row = 0; row < member.axes.size(); ++row) {
+        if (loops[member.axes[row]] == dim.loop) dim.row = static_cast<int>(row);
+      }
+    }
+    if (find_transposed_dim(nest)) Scheduler::decline("a transpose needs tiles of its own");
+  }
+  return nests;
+}
+
 }  // namespace
 
 void schedule_alone(Scheduler& sch, const Handle& block, const Handles& halos) {
@@ -291,20 +306,25 @@ void schedule_alone(Scheduler& sch, const Handle& block, const Handles& halos) {
 }
 
 void schedule_rows(Scheduler& sch, const RowGroup& group, const Handles& halos) {
-  std::vector<Nest> nests;
-  for (const RowGroup::Member& member : group.members) {
-    Nest& nest = nests.emplace_back(read_nest(sch, member.block));
-    const Handles loops = loops_of_axes(sch, member.block);
-    for (Dim& dim : nest.dims) {
-      for (size_t row = 0; row < member.axes.size(); ++row) {
-        if (loops[member.axes[row]] == dim.loop) dim.row = static_cast<int>(row);
-      }
-    }
-    if (find_transposed_dim(nest)) Scheduler::decline("a transpose needs tiles of its own");
-  }
-  RowTiler tiler(sch, std::move(nests), halos);
+  RowTiler tiler(sch, read_members(sch, group), halos);
   if (tiler.has_too_few_rows()) Scheduler::decline("there are too few rows for the threads");
   tiler.run();
+}
+
+void schedule_rows_in_blocks(Scheduler& sch, const RowGroup& group, const RowBlocks& blocks) {
+  std::vector<Nest> nests = read_members(sch, group);
+  for (size_t i = 0; i < nests.size(); ++i) {
+    Nest& nest = nests[i];
+    const Handles loops = loops_of_axes(sch, nest.block);
+    for (const int axis : blocks.axes[i]) {
+      const auto dim = std::ranges::find(nest.dims, loops[axis], &Dim::loop);
+      if (dim == nest.dims.end()) Scheduler::decline("a row axis has no loop");
+      const bool is_cut = axis == blocks.axes[i].back();
+      nest.outer.push_back(is_cut ? split_dim(sch, *dim, blocks.rows).loop : dim->loop);
+      if (!is_cut) nest.dims.erase(dim);
+    }
+  }
+  RowTiler(sch, std::move(nests), {}).run();
 }
 
 }  // namespace stratir::autoschedule::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoschedule/cpu/chains.h"
 #include "autoschedule/cpu/contractions.h"
 #include "autoschedule/cpu/row_tiles.h"
 #include "autoschedule/cpu/sharing.h"
@@ -25,7 +26,7 @@ bool is_read_with_margins(const Site& block) {
   };
   for (const Site* consumer : schedule::consumers_of(block)) {
     for (const Region& read : consumer->reads()) {
-      if (read.buffer != block.writes()[0].buffer) continue;
+      if (read.buffer != block.writes()[0].buffer || !is_untouched(*consumer)) continue;
       if (std::any_of(read.ranges.begin(), read.ranges.end(), slides)) return true;
     }
   }
@@ -33,7 +34,9 @@ bool is_read_with_margins(const Site& block) {
 }
 
 bool is_left_to_do(const Scheduler& sch, const Handle& block) {
-  return sch.exists(block) && is_untouched(sch.site(block)) && kind_of(sch.site(block)) != StageKind::other;
+  if (!sch.exists(block) || !is_untouched(sch.site(block))) return false;
+  const auto is_loop = [](const Stmt& stmt) { return stmt.as<For>() || stmt.as<While>(); };
+  return !any_stmt(sch.block(block).body, is_loop) && kind_of(sch.site(block)) != StageKind::other;
 }
 
 void schedule_stages(Scheduler& sch) {
@@ -43,7 +46,7 @@ void schedule_stages(Scheduler& sch) {
   }
   for (const Handle& block : sch.blocks()) {
     const auto contraction = is_left_to_do(sch, block) ? match_contraction(sch.block(block)) : std::nullopt;
-    if (contraction) schedule_contraction(sch, block, *contraction);
+    if (contraction && !schedule_chain(sch, block)) schedule_contraction(sch, block, *contraction);
   }
   for (const Handle& block : sch.blocks()) {
     if (is_left_to_do(sch, block)) (is_read_with_margins(sch.site(block)) ? halos : stages).push_back(block);

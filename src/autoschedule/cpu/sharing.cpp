@@ -35,6 +35,32 @@ bool is_serial_and_pure(const Stmt& nest) {
   return !any_stmt(nest, has_threads) && !any_expr(nest, [](const Expr& expr) { return expr.has_effect(); });
 }
 
+/// Where the trips of a loop depend on each other, as steps in time do, it tries the loops inside.
+void share_outermost(Scheduler& sch, const Handle& loop, bool is_top) {
+  const Site& site = sch.site(loop);
+  const Sites leaves = site.leaves();
+  const auto named = std::ranges::find_if(leaves, [](const Site* leaf) { return leaf->block() != nullptr; });
+  if (named == leaves.end() || site.loop()->loop_kind != LoopKind::serial) return;
+  bool is_constant = true;
+  const double cycles = rough_cycles(site.stmt, is_constant);
+  // An innermost loop of symbolic size is mostly short, and is better left to vectors.
+  const bool is_innermost = !any_stmt(site.loop()->body, [](const Stmt& stmt) { return stmt.as<For>() != nullptr; });
+  if ((is_innermost && !is_constant && !is_top) || !pays_for_threads(sch, sch.handle(**named), cycles, is_constant))
+    return;
+  Sites nest{&site}, inner = site.children();
+  for (Sites next = inner; next.size() == 1 && next[0]->loop() && next[0]->loop()->loop_kind == LoopKind::serial;) {
+    nest.push_back(next[0]);
+    next = next[0]->children();
+  }
+  const bool holds_loops =
+      any_stmt(nest.back()->loop()->body, [](const Stmt& stmt) { return stmt.as<For>() != nullptr; });
+  if (nest.size() > 1 && !holds_loops) nest.pop_back();
+  std::erase_if(inner, [](const Site* child) { return !child->loop(); });
+  const Handles children = sch.handles(inner);
+  if (!is_integer(site.loop()->extent, 1) && share_among_threads(sch, sch.handles(nest))) return;
+  for (const Handle& child : children) share_outermost(sch, child, false);
+}
+
 }  // namespace
 
 bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant) {
@@ -43,7 +69,7 @@ bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool i
   return is_close ? sch.choose(block, "threads", {0, 1}, pays ? 1 : 0) != 0 : pays;
 }
 
-void share_among_threads(Scheduler& sch, const Handles& loops) {
+bool share_among_threads(Scheduler& sch, const Handles& loops) {
   Handles taken;
   int64_t tasks = 1;
   for (size_t i = 0; i < loops.size() && tasks < plenty_of_tasks; ++i) {
@@ -51,25 +77,22 @@ void share_among_threads(Scheduler& sch, const Handles& loops) {
     tasks *= std::min(as_integer(sch.extent(loops[i])).value_or(1), plenty_of_tasks);
   }
   for (; !taken.empty(); taken.pop_back()) {
-    if (sch.attempt([&] { sch.parallel(sch.fuse(taken)); })) return;
+    if (sch.attempt([&] { sch.parallel(sch.fuse(taken)); })) return true;
   }
+  return false;
 }
 
 void share_remaining_loops(Scheduler& sch, const Handles& blocks) {
-  Handles seen;
+  Handles tops;
   for (const Handle& block : blocks) {
     if (!sch.exists(block)) continue;
-    const Site* top = &sch.site(block).below(*sch.root());
-    while (top->loop() && is_integer(top->loop()->extent, 1) && top->children().size() == 1) top = top->children()[0];
-    if (!top->loop() || top->loop()->loop_kind != LoopKind::serial || !is_serial_and_pure(top->stmt)) continue;
-    bool is_constant = true;
-    const double cycles = rough_cycles(top->stmt, is_constant);
-    if (!pays_for_threads(sch, block, cycles, is_constant)) continue;
-    const Handle loop = sch.handle(*top);
-    if (std::find(seen.begin(), seen.end(), loop) != seen.end()) continue;
-    seen.push_back(loop);
-    sch.attempt([&] { sch.parallel(loop); });
+    const Site& top = sch.site(block).below(*sch.root());
+    if (!top.loop() || !is_serial_and_pure(top.stmt)) continue;
+    sch.attempt([&] {
+      if (std::ranges::count(tops, sch.handle(top)) == 0) tops.push_back(sch.handle(top));
+    });
   }
+  for (const Handle& top : tops) sch.attempt([&] { share_outermost(sch, top, true); });
 }
 
 std::vector<schedule::Place> find_parallel_loops(const Scheduler& sch) {

@@ -11,7 +11,7 @@ inline constexpr double enough_tasks = 8;
 [[nodiscard]] bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant);
 
 /// Fuses as many of the first of `loops`, which are one nest, as give plenty of tasks, and makes them parallel.
-void share_among_threads(Scheduler& sch, const Handles& loops);
+bool share_among_threads(Scheduler& sch, const Handles& loops);
 
 /// Gives threads to the outermost loops of what no rule has taken, where those are proven independent.
 void share_remaining_loops(Scheduler& sch, const Handles& blocks);

@@ -4,13 +4,16 @@
 namespace stratir::codegen {
 
 std::string CpuHelpers::scale(DType vector) {
-  const std::string value = type(vector);
-  const bool is_widest = vector.bytes() == 64;
+  const std::string value = type(vector), kind = cat(vector.bits == 32 ? "ps" : "pd", vector.bytes() * 8, "_mask(");
+  const char* end = vector.bytes() == 64 ? ", 4)" : ")";
+  // A lane that underflows would take a hundred cycles, unless it is masked.
+  const std::string counts =
+      cat("__builtin_ia32_cmp", kind, "n, ", splat(vector), vector.bits == 32 ? "(-151)" : "(-1076)", ", 6, -1", end);
   return define("sr_scale_" + short_name(vector), vector, cat(value, " x, ", value, " n"),
                 cat("for (int i = 0; i < ", vector.lanes,
                     "; i++) x[i] = x[i] == x[i] ? __builtin_ldexp(x[i], (int)n[i]) : x[i];\n  return x;"),
-                {{"defined(__AVX512VL__)", cat("return __builtin_ia32_scalef", vector.bits == 32 ? "ps" : "pd",
-                                               vector.bytes() * 8, "_mask(x, n, x, -1", is_widest ? ", 4);" : ");")}});
+                {{"defined(__AVX512VL__)",
+                  cat("return __builtin_ia32_scalef", kind, "x, n, (", value, "){0}, ", counts, end, ';')}});
 }
 
 // A product with the rounded reciprocal, corrected once by its exact remainder, is the rounded quotient unless a step

@@ -81,12 +81,13 @@ Power power_of_two(Binder& binder, const Expr& x) {
 }  // namespace
 
 Expr approximate_exp(Binder& binder, const Expr& x, bool has_scaling) {
-  const Power power = power_of_e(binder, binder.share(clamp(x, -170, 89), "bounded"));
+  // At the lower bound a factor of `scale` is zero. A product that underflows would take a hundred cycles.
+  const Power power = power_of_e(binder, binder.share(clamp(x, -176, 89), "bounded"));
   return scale(binder, power.mantissa, power.biased, has_scaling);
 }
 
 Expr approximate_exp2(Binder& binder, const Expr& x, bool has_scaling) {
-  const Power power = power_of_two(binder, binder.share(clamp(x, -245, 129), "bounded"));
+  const Power power = power_of_two(binder, binder.share(clamp(x, -254, 129), "bounded"));
   return scale(binder, power.mantissa, power.biased, has_scaling);
 }
 

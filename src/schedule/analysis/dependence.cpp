@@ -10,6 +10,14 @@ namespace {
 
 using namespace ir;
 
+/// The leaf's predicate, and the condition of a branch that is the whole of a block's body.
+Expr guard_of(const Site& leaf) {
+  const Block* block = leaf.block();
+  const auto* branch = block && !block->init ? block->body.as<If>() : nullptr;
+  if (!branch || branch->else_body || branch->condition.reads_memory()) return predicate_of(leaf);
+  return conjoin(predicate_of(leaf), substitute(branch->condition, bindings_of(leaf)));
+}
+
 /// Asks about pairs of regions of two leaves.
 class Pair {
  public:
@@ -21,10 +29,10 @@ class Pair {
       twins_[var] = twin;
     }
     conditions_.push_back(relation(twins_));
-    for (const Expr& part : conjuncts(predicate_of(first))) {
+    for (const Expr& part : conjuncts(guard_of(first))) {
       if (is_known(part)) conditions_.push_back(part);
     }
-    for (const Expr& part : conjuncts(predicate_of(second))) {
+    for (const Expr& part : conjuncts(guard_of(second))) {
       if (is_known(part)) conditions_.push_back(substitute(part, twins_));
     }
   }
