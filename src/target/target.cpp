@@ -111,6 +111,8 @@ void describe_webgpu(Target& target) {
   target.max_block_extent = {256, 256, 64};
   target.max_shared_bytes = 16 * kib;
   target.max_buffers_per_kernel = 8;
+  // WGSL has no hint to unroll, so the loops that ask for it are written out, and no others.
+  target.unrolled_steps = 1;
   target.has_int64 = target.has_float64 = false;
 }
 

@@ -60,7 +60,7 @@ def test_a_low_batch_needs_no_tiles():
     case = ops.quantised("3", 16, 256)
     with tvm.target.Target("cuda"):
         mod = dl.ApplyDefaultSchedule(dl.gpu.LowBatchGEMV(4))(module_of(case))
-    assert 'scope="shared' not in mod.script()
+    assert 'scope="shared' not in mod.script() and len(stratir.build(mod, "cuda").kernels) == 1
     case.assert_right(stratir.build(mod, "cuda"))
 
 

@@ -49,10 +49,11 @@ bool fits_one_kernel(const Scheduler& sch, const Handles& blocks) {
   return fits_one_kernel(sch, sites_of(sch, blocks));
 }
 
-void fuse_producers(Scheduler& sch, const Handle& copy, Handles kernel) {
+void fuse_producers(Scheduler& sch, const Handle& copy, Handles kernel, const ir::Buffer& only) {
   kernel.push_back(copy);
   for (const Handle& producer : sch.producers(copy)) {
     const Site& site = sch.site(producer);
+    if (only && !schedule::find_region(site.writes(), only)) continue;
     if (!is_free_elementwise(site) || schedule::is_output(site) || cost_of(site.block()->body) > most_cost_in_a_copy)
       continue;
     kernel.push_back(producer);

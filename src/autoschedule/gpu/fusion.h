@@ -12,7 +12,8 @@ namespace stratir::autoschedule::gpu {
 [[nodiscard]] bool fits_one_kernel(const Scheduler& sch, const Handles& blocks);
 
 /// Inlines into `copy` the cheap elementwise blocks that it alone reads. `kernel` has the other blocks of its kernel.
-void fuse_producers(Scheduler& sch, const Handle& copy, Handles kernel);
+/// With `only`, it is just the one that writes that buffer.
+void fuse_producers(Scheduler& sch, const Handle& copy, Handles kernel, const ir::Buffer& only = {});
 /// Folds into `copy` the chain of elementwise blocks that alone read its result.
 void fuse_epilogue(Scheduler& sch, const Handle& copy, Handles kernel);
 

@@ -9,7 +9,6 @@
 #include "autoschedule/stages.h"
 #include "ir/build.h"
 #include "support/numbers.h"
-#include "support/text.h"
 
 namespace stratir::autoschedule::gpu {
 namespace {
@@ -33,6 +32,7 @@ struct MatmulTile {
   TileSide rows;
   TileSide columns;
   int64_t depth;
+  bool is_pipelined;
 };
 
 class MatmulTiler {
@@ -40,7 +40,6 @@ class MatmulTiler {
   MatmulTiler(Scheduler& sch, const Handle& block, const Contraction& contraction)
       : sch_(sch), block_(block), contraction_(contraction), bytes_(contraction.output.buffer->dtype.bytes()) {}
 
-  /// How many blocks the result makes with the smallest tiles that run well.
   [[nodiscard]] int64_t count_blocks(int64_t rows, int64_t columns) const {
     return ceil_div(side_of(contraction_, Role::row), rows) * ceil_div(side_of(contraction_, Role::column), columns) *
            side_of(contraction_, Role::batch);
@@ -89,12 +88,13 @@ class MatmulTiler {
     sch_.unroll(inner[2]);
     sch_.bind(sch_.fuse(has_batch ? Handles{outputs[0], y[0], x[0]} : Handles{y[0], x[0]}), "blockIdx.x");
     sch_.decompose_reduction(block_, stage);
+    if (tile.is_pipelined) fetch_ahead(stage, {left, right});
   }
 
  private:
   [[nodiscard]] bool fits(int64_t rows, int64_t columns, int64_t depth) const {
     return TileSide(rows).threads * TileSide(columns).threads <= most_threads(sch_.target()) &&
-           (rows + columns + 32 / bytes_) * depth * bytes_ <= sch_.target().max_shared_bytes &&
+           (rows + columns) * depth * bytes_ <= sch_.target().max_shared_bytes &&
            rows * columns * bytes_ <= 128 * 128 * 4;
   }
 
@@ -121,8 +121,12 @@ class MatmulTiler {
     rows = choose("tile_rows", sizes, rows, [&](int64_t option) { return fits(option, columns, 8); });
     columns = choose("tile_columns", sizes, columns, [&](int64_t option) { return fits(rows, option, 8); });
     const int64_t usual = side_of(contraction_, Role::sum) <= 8 || rows * columns > 64 * 128 ? 8 : 16;
-    return {TileSide(rows), TileSide(columns),
-            choose("tile_depth", {8, 16, 32}, usual, [&](int64_t option) { return fits(rows, columns, option); })};
+    const int64_t depth =
+        choose("tile_depth", {8, 16, 32}, usual, [&](int64_t option) { return fits(rows, columns, option); });
+    const int64_t stages = side_of(contraction_, Role::sum) / depth;
+    const bool is_pipelined = stages >= 2 && fits(rows, columns, 2 * depth) &&
+                              sch_.choose(block_, "pipeline", {0, 1}, stages >= 8 ? 1 : 0) == 1;
+    return {TileSide(rows), TileSide(columns), depth, is_pipelined};
   }
 
   struct Fetch {
@@ -154,9 +158,16 @@ class MatmulTiler {
                   count = length * *ir::as_integer(sch_.extent(loops[0]));
     share_among_threads(sch_, loops, shape,
                         std::clamp<int64_t>(std::min(count / (shape.x * shape.y), length), 1, plan.lanes));
-    // The tile is stored across the direction in which it is read. A vector of padding spreads that over the banks.
-    if (plan.runs_along_sum)
-      sch_.apply("storage_align", {copy, 0, -2, std::max(32 / bytes_, 8), std::max(16 / bytes_, 4)});
+  }
+
+  /// The loads of the next tiles go to registers before the products, and on to a second buffer after them.
+  void fetch_ahead(const Handle& stage, const Handles& copies) {
+    for (const Handle& copy : copies) {
+      sch_.annotate(copy, "tir.manifest_shared_memory_local_stage", 1);
+      sch_.annotate(copy, "double_buffer_scope", 0);
+    }
+    sch_.annotate(stage, "software_pipeline_stage", Arguments{0, 0, 0, 0, 1});
+    sch_.annotate(stage, "software_pipeline_order", Arguments{0, 3, 1, 4, 2});
   }
 
   Scheduler& sch_;

@@ -16,6 +16,8 @@ using namespace ir;
 
 /// Sizes are cut off here, so that their products with tiles and threads cannot overflow.
 constexpr int64_t largest_size = int64_t{1} << 40;
+/// Beside weights of a known size, a symbolic spatial axis is mostly a short batch.
+constexpr int64_t assumed_batch = 4;
 
 /// Finds the axis that moves `index` by one. Of a position and a window that slides over it, it takes the position.
 void find_fast_axis(const Expr& index, int64_t pack, const Nest& nest, arith::Analyzer& analyzer, Stream& stream) {
@@ -51,7 +53,10 @@ bool has_overlapping_windows(const Expr& index, const Nest& nest, arith::Analyze
 
 void describe_stream(const Nest& nest, arith::Analyzer& analyzer, Stream& stream) {
   double runs = 1, elements = 1;
-  for (const Nest::Axis& axis : nest.axes) runs *= stream.uses(axis.var) ? static_cast<double>(axis.size()) : 1;
+  for (const Nest::Axis& axis : nest.axes) {
+    const int64_t size = axis.reduces || as_integer(axis.extent) ? axis.size() : assumed_batch;
+    if (stream.uses(axis.var)) runs *= static_cast<double>(size);
+  }
   for (const Expr& extent : stream.buffer->shape)
     elements *= static_cast<double>(as_integer(extent).value_or(assumed_size));
   stream.bytes = std::min(runs, elements) * stream.buffer->dtype.bytes();

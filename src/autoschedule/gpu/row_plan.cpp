@@ -176,7 +176,9 @@ class RowPlanner {
     const auto wants_more = [&] {
       if (is_symbolic_) return threads < 256;
       const int64_t turns = vectors / threads;
-      return turns >= 4 && (threads * row_tiles() < threads_to_fill_device / 2 || (turns > 16 && threads < 256));
+      // Each row of a tile has its own barriers once a row spans warps.
+      return turns >= std::max<int64_t>(4, 2 * tile_) &&
+             (threads * row_tiles() < threads_to_fill_device / 2 || (turns > 16 && threads < 256));
     };
     while (threads < most && wants_more() && (threads < 256 || passes_ > 1)) threads *= 2;
     choose_home(threads, most);
@@ -219,7 +221,8 @@ class RowPlanner {
 
   /// Few long rows are cut into parts, which a second kernel combines.
   void choose_parts() {
-    if (is_symbolic_ && (plan_.keeps_order || !lead_->nest.has_constant_size(lead_->rows))) return;
+    if (is_symbolic_ && (plan_.keeps_order || !(plan_.rows_are_fast || lead_->nest.has_constant_size(lead_->rows))))
+      return;
     const int64_t columns = is_symbolic_ ? int64_t{1} << 24 : columns_;
     const int64_t turns = columns / (plan_.column_threads * plan_.column_lanes);
     const int64_t idle = threads_to_fill_device / std::min(row_tiles() * plan_.column_threads, threads_to_fill_device);

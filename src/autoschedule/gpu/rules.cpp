@@ -40,7 +40,12 @@ Handles untouched_blocks(Scheduler& sch) {
 void schedule_contractions(Scheduler& sch) {
   for (const Handle& block : untouched_blocks(sch)) {
     const auto contraction = sch.exists(block) ? match_contraction(sch.block(block)) : std::nullopt;
-    if (contraction && !schedule_on_tensor_cores(sch, block, *contraction)) schedule_matmul(sch, block, *contraction);
+    if (!contraction || schedule_on_tensor_cores(sch, block, *contraction) || schedule_matmul(sch, block, *contraction))
+      continue;
+    // A thread decodes or pads each value of the large operand once, for all the rows or windows that it takes.
+    const auto size_of_role = [&](Contraction::Role role) { return contraction->size_of(role, 1); };
+    const bool left_is_large = size_of_role(Contraction::Role::row) > size_of_role(Contraction::Role::column);
+    fuse_producers(sch, block, {}, (left_is_large ? contraction->left : contraction->right).buffer);
   }
 }
 
