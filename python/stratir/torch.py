@@ -33,9 +33,9 @@ def register(name: str, *modules: Module, outputs: str | Sequence[str] = (), fun
         raise Error("register takes the operator's name and then modules, as stratir.build gives them")
     operator = _Operator(modules, function, [outputs] if isinstance(outputs, str) else list(outputs))
     # Temporaries come from Stratir's own pool, which a CUDA graph cannot hold on to.
-    options = {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+    tags = (torch.Tag.cudagraph_unsafe,)
     defined = torch.library.custom_op(
-        name, operator.run, mutates_args=operator.mutated_names(), schema=operator.schema(), **options
+        name, operator.run, mutates_args=operator.mutated_names(), schema=operator.schema(), tags=tags
     )
     defined.register_fake(operator.run_on_shapes)
     return defined

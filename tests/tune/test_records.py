@@ -47,6 +47,7 @@ def test_a_record_is_for_its_target_and_its_machine(path):
         assert not is_used(path, "cpu")
     records.append(path, *(line | {"machine": records.machine_of(stratir.device())} for line in lines))
     assert is_used(path, "cpu")
+    assert is_used(path, "llvm")
 
 
 def test_names_of_variables_do_not_count_and_all_else_does():

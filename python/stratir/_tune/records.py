@@ -56,6 +56,11 @@ def fingerprint(script: str) -> str:
     return hashlib.sha256("\n".join(filter(None, lines)).encode()).hexdigest()[:32]
 
 
+def key_of(target: Target) -> dict[str, Any]:
+    """The same for "cpu" and "llvm"."""
+    return target.options | {"kind": target.kind}
+
+
 def machine_of(device: Device) -> str:
     if device.simulated:
         return "the simulator"
@@ -135,13 +140,15 @@ def schedule_of(record: Record | None, module: IRModule, target: Target) -> Sche
 
 def best_for_this_machine(records: list[Record], target: Target) -> Record | None:
     """Where the target is not this machine's own, any machine's record is better than none."""
-    records = [record for record in records if record["target"] == target.options]
+    records = [record for record in records if record["target"] == key_of(target)]
     try:
         device = _core.find_device(target.kind, 0)
     except Error:
         return latest_best(records)
     own = latest_best([record for record in records if record["machine"] == machine_of(device)])
-    return own or (latest_best(records) if device.simulated or "mcpu" in target.options else None)
+    return own or (
+        latest_best(records) if device.simulated or target.options.get("mcpu", "native") != "native" else None
+    )
 
 
 def recorded_schedule(path: FilePath, module: IRModule, target: Target) -> Schedule:

@@ -90,7 +90,7 @@ class Standings:
             record = store.best_for_this_machine(self.earlier, self.target)
             self.best = _candidate({}, store.schedule_of(record, self.module, self.target))
             return
-        key = self.target.options, first.machine, first.sizes
+        key = store.key_of(self.target), first.machine, first.sizes
         alike = [record for record in self.earlier if (record["target"], record["machine"], record["sizes"]) == key]
         for record in alike:
             if record["default"] == self.default_print and record["choices"]:
@@ -151,7 +151,7 @@ class Standings:
             return
         record = {
             "program": store.fingerprint(self.module.script()),
-            "target": self.target.options,
+            "target": store.key_of(self.target),
             "machine": result.machine or self.first.machine,
             "sizes": self.first.sizes,
             "default": self.default_print,
