@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import sys
 import time
 
@@ -89,9 +90,8 @@ def run_case(name, case, peers, timer, rounds, notes):
     with contextlib.ExitStack() as stack:
         sides = [right_calls("Stratir", lambda: gpu_peers.stratir_ways(case, inputs, result), wanted, notes)]
         for peer in peers:
-            sides.append(
-                right_calls(peer.name, lambda peer=peer: peer.prepare(name, inputs, result, stack), wanted, notes)
-            )
+            prepare = functools.partial(peer.prepare, name, inputs, result, stack)
+            sides.append(right_calls(peer.name, prepare, wanted, notes))
         seconds = iter(timer.medians([call for calls in sides for call in calls], rounds))
         return [min([next(seconds) for _ in calls], default=None) for calls in sides]
 
@@ -122,9 +122,7 @@ def main():
     print(f"{device.name}, {device.properties['arch']}" + ("" if options.check else f", peak {peak / 1e9:,.0f} GB/s"))
     peers = find_peers(driver, options.check)
     if not options.check:
-        print(
-            "Medians with the L2 cache flushed. A peer's column is its time over Stratir's: above 1, Stratir is faster."
-        )
+        print("Medians with the L2 cache flushed. A peer's column is its time over Stratir's, so above 1 is good.")
     print()
     header = ["Stratir", *([] if options.check else ["rate"]), *(peer.name for peer in peers)]
     harness.print_row("operator", *header, first_width=32)

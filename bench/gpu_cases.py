@@ -15,7 +15,7 @@ EPSILON = 1e-5
 
 
 class Case(NamedTuple):
-    """`shapes` ends with the result's. `reference` takes the inputs as float32. A case with `flops` is bound by them."""
+    """`shapes` ends with the result's. `reference` takes the inputs as float32. `flops` is 0 if memory is the bound."""
 
     shapes: list[tuple[int, ...]]
     program: Callable

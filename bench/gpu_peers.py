@@ -1,7 +1,7 @@
 """The sides of gpu.py. Making one raises `Absent` where it cannot run.
 
-`prepare(name, inputs, result, stack)` gives None for an operator that the side lacks. Otherwise it gives ways to run it,
-of which the fastest counts. Each is a call that only launches, and a call that gives the last result as an array.
+`prepare(name, inputs, result, stack)` gives None for an operator that the side lacks. Otherwise it gives ways to run
+it, of which the fastest counts. Each is a call that only launches, and a call that gives the last result as an array.
 `result` is an array of NaN, and `stack` ends with the case.
 """
 

@@ -74,8 +74,8 @@ Function for_target(const Job& job) {
 
 constexpr Pass to_loops[] = {
     {"inline_calls", [](const Job& job) { return inline_calls(job.function, job.module); }},
-    {"bind_scalars", plain<bind_scalars>},
     {"mark_pipelines", plain<mark_pipelines>},
+    {"bind_scalars", plain<bind_scalars>},
     {"expand_async_copies", plain<ir::expand_async_copies>},
     {"lower_reductions", plain<lower_reductions>},
     {"address_matrices", plain<address_matrices>},

@@ -156,3 +156,9 @@ def test_a_malformed_call_is_refused(line, message):
     with pytest.raises(stratir.Error, match=message) as refusal:
         stratir.build(kernel(line), "cuda")
     assert line in str(refusal.value)
+
+
+def test_nvrtc_takes_the_instructions():
+    zero_filled = kernel(COPY.format(0).replace("16)", "8, t < 9)"), COMMIT, WAIT.format(0), "Y[0, t] = S[0, t * 4]")
+    for program in (row_by_row(), zero_filled):
+        stratir.build(program, "cuda -arch=sm_90").compile()

@@ -238,6 +238,14 @@ def test_a_dependence_that_reaches_past_the_pipeline_is_no_obstacle():
     np.testing.assert_array_equal([x, y], [wanted_x, wanted_y])
 
 
+@pytest.mark.parametrize("stages", [[0, 1], [0, 0, 1]])
+def test_an_assignment_to_a_scalar_may_have_an_entry(stages):
+    program = loop_of({"stage": stages}, "twice = i * 2", "X[i] = twice", "Y[i] = X[i] + twice")
+    x, y = np.zeros(16, "int32"), np.zeros(16, "int32")
+    stratir.build(program, "cpu")(x, y)
+    np.testing.assert_array_equal(y[:14], np.arange(14) * 4)
+
+
 def test_a_parallel_loop_is_no_pipeline():
     with pytest.raises(stratir.Error, match="have no order"):
         stratir.lower(loop_of({"stage": [0, 1]}, "X[i] = i", "Y[i] = i", kind="parallel"))

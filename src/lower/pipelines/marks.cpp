@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/jumps.h"
 #include "ir/rewrite.h"
+#include "lower/bind_scalars.h"
 #include "support/error.h"
 
 namespace stratir::lower {
@@ -206,12 +207,7 @@ bool has_stages(const Stmt& stmt) {
   return loop && (loop->annotations.find(stage_annotation) || loop->annotations.find(order_annotation));
 }
 
-}  // namespace
-
-Function mark_pipelines(const Function& function) {
-  if (!any_stmt(function.body, [](const Stmt& stmt) { return has_stages(stmt) || asks_for_double_buffer(stmt); })) {
-    return function;
-  }
+Function mark_loops(const Function& function) {
   return function.with_body(rewrite_stmts(function.body, [](const Stmt& stmt) {
     if (has_stages(stmt)) return mark_annotated_loop(stmt);
     const auto* loop = stmt.as<For>();
@@ -220,6 +216,20 @@ Function mark_pipelines(const Function& function) {
                             !is_left_early(*loop);
     return may_double ? mark_double_buffers(stmt) : stmt;
   }));
+}
+
+}  // namespace
+
+Function mark_pipelines(const Function& function) {
+  if (!any_stmt(function.body, [](const Stmt& stmt) { return has_stages(stmt) || asks_for_double_buffer(stmt); })) {
+    return function;
+  }
+  try {
+    return mark_loops(function);
+  } catch (const Error&) {
+    // `x = value` is a store in newer scripts and a binding in older ones, so it may or may not have an entry.
+    return mark_loops(bind_scalars(function));
+  }
 }
 
 }  // namespace stratir::lower
