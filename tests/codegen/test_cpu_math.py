@@ -39,6 +39,29 @@ def test_functions_stay_within_their_bounds_in_ulps(target):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("target", ["cpu", "cpu -mcpu=x86-64"])
+def test_exp_of_float64_stays_within_its_bound(target):
+    rng = np.random.default_rng(0)
+    edges = [0.0, -0.0, np.inf, -np.inf, np.nan, 709.78, 709.79, -745.1, -745.2, -1e300, 5e-324]
+    x = np.concatenate([rng.uniform(-5, 5, 50_000), rng.uniform(-760, 720, 50_000), edges])
+    y = np.zeros_like(x)
+    run(target, f"for i in range({len(x)}):\n    Y[i] = T.exp(X[i])", X=x, Y=y)
+    exact, nearest = np.exp(x.astype(np.longdouble)), np.exp(x)
+    is_ordinary = np.isfinite(nearest)
+    np.testing.assert_array_equal(y[~is_ordinary], nearest[~is_ordinary])
+    assert (np.abs(y - exact) / np.spacing(nearest))[is_ordinary].max() <= 1.5
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_small_whole_powers_are_products():
+    x = np.array([*np.linspace(-3, 3, 30), 0.0, -0.0, np.inf, -np.inf, np.nan, 1e20], "float32")
+    y = np.zeros((4, len(x)), "float32")
+    lines = "".join(f"\n    Y[{power - 1}, i] = T.pow(X[i], {power}.0)" for power in range(1, 5))
+    run("cpu", f"for i in range({len(x)}):{lines}", X=x, Y=y)
+    np.testing.assert_allclose(y, x ** np.arange(1, 5, dtype="float32")[:, None], rtol=3e-7)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("target", ["cpu", "cpu -mcpu=x86-64"])
 def test_every_float16_converts_both_ways_with_and_without_f16c(target):
     halves = np.arange(2**16, dtype="uint16").view("float16")
     ties = (halves.astype("float32") + np.roll(halves, 1)) / 2

@@ -37,12 +37,12 @@ bool CpuExpressionPrinter::is_reserved(std::string_view name) {
 bool CpuExpressionPrinter::has_call(const Call& call, const Target& /*target*/) {
   const DType operand = call.args[0].dtype();
   switch (call.intrinsic) {
-    case Intrinsic::exp:
     case Intrinsic::exp2:
     case Intrinsic::log:
     case Intrinsic::tanh:
     case Intrinsic::erf:
       return operand.bits == 64;
+    case Intrinsic::exp:
     case Intrinsic::rsqrt:
     case Intrinsic::sigmoid:
     case Intrinsic::exp10:

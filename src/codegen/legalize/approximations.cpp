@@ -38,12 +38,13 @@ Expr polynomial(const Expr& x, std::initializer_list<double> coefficients) {
   return sum;
 }
 
+Expr scale_in_one_step(const Expr& value, const Expr& n) {
+  return Expr(Call{value.dtype(), Intrinsic::call_pure_extern, {value, n}, std::string(scale_function)});
+}
+
 /// `value` times 2^n, where `biased` is n + `rounder`. Two factors reach denormals and overflow with one rounding.
 Expr scale(Binder& binder, const Expr& value, const Expr& biased, bool has_scaling) {
-  if (has_scaling) {
-    const Exprs operands{value, biased - like(value, rounder)};
-    return Expr(Call{value.dtype(), Intrinsic::call_pure_extern, operands, std::string(scale_function)});
-  }
+  if (has_scaling) return scale_in_one_step(value, biased - like(value, rounder));
   const Expr both = binder.share(bits_of(biased) - (rounder_bits - 2 * exponent_bias), "exponents");
   const Expr first = binder.share(apply(BinaryOp::shift_right, both, 1), "exponent");
   const auto power = [](const Expr& exponent) {
@@ -89,6 +90,29 @@ Expr approximate_exp(Binder& binder, const Expr& x, bool has_scaling) {
 Expr approximate_exp2(Binder& binder, const Expr& x, bool has_scaling) {
   const Power power = power_of_two(binder, binder.share(clamp(x, -254, 129), "bounded"));
   return scale(binder, power.mantissa, power.biased, has_scaling);
+}
+
+Expr approximate_exp64(Binder& binder, const Expr& x, bool has_scaling) {
+  constexpr double wide_rounder = 0x1.8p52;
+  constexpr int64_t wide_rounder_bits = 0x4338000000000000;
+  constexpr int terms = 13;
+  const Expr bounded = binder.share(clamp(x, -1418, 710), "bounded");
+  const Expr biased = binder.share(bounded * like(x, std::numbers::log2e) + like(x, wide_rounder), "biased");
+  const Expr n = binder.share(biased - like(x, wide_rounder), "power");
+  // ln 2 in two parts, of which the first has 32 bits.
+  const Expr r = binder.share(bounded - n * like(x, 0x1.62e42feep-1) - n * like(x, 0x1.a39ef35793c76p-33), "reduced");
+  // Taylor's series is within a tenth of the last place for |r| <= ln(2) / 2.
+  double factorial = 1;
+  for (int k = 2; k <= terms; ++k) factorial *= k;
+  Expr sum = like(x, 1 / factorial);
+  for (int k = terms; k > 0; --k) sum = sum * r + like(x, 1 / (factorial /= k));
+  if (has_scaling) return scale_in_one_step(sum, n);
+  const Expr both = binder.share(bits_of(biased) - (wide_rounder_bits - int64_t{2} * 1023), "exponents");
+  const Expr first = binder.share(apply(BinaryOp::shift_right, both, 1), "exponent");
+  const auto power = [&](const Expr& exponent) {
+    return reinterpret(x.dtype(), apply(BinaryOp::shift_left, exponent, 52));
+  };
+  return sum * power(first) * power(both - first);
 }
 
 Expr approximate_log(Binder& binder, const Expr& x) {

@@ -11,6 +11,8 @@ inline constexpr std::string_view scale_function = "sr_scale_by_power_of_two";
 /// With `has_scaling` these two use that call. The results are the same.
 [[nodiscard]] ir::Expr approximate_exp(Binder& binder, const ir::Expr& x, bool has_scaling);
 [[nodiscard]] ir::Expr approximate_exp2(Binder& binder, const ir::Expr& x, bool has_scaling);
+/// The one for float64.
+[[nodiscard]] ir::Expr approximate_exp64(Binder& binder, const ir::Expr& x, bool has_scaling);
 [[nodiscard]] ir::Expr approximate_log(Binder& binder, const ir::Expr& x);
 [[nodiscard]] ir::Expr approximate_tanh(Binder& binder, const ir::Expr& x);
 [[nodiscard]] ir::Expr approximate_erf(Binder& binder, const ir::Expr& x);

@@ -30,6 +30,13 @@ bool is_number(const Expr& value) {
   return literal && !std::isnan(literal->value);
 }
 
+/// The exponent of a `pow` that is a few products, or else 0.
+int small_exponent(const Call& function) {
+  const auto* power = function.intrinsic == Intrinsic::pow ? unbroadcast(function.args[1]).as<FloatLiteral>() : nullptr;
+  const bool is_small = power && (power->value == 1 || power->value == 2 || power->value == 3 || power->value == 4);
+  return is_small ? static_cast<int>(power->value) : 0;
+}
+
 class MathExpander final : public Binder {
  public:
   MathExpander(const Target& target, const Abilities& abilities) : target_(target), abilities_(abilities) {}
@@ -37,6 +44,7 @@ class MathExpander final : public Binder {
   [[nodiscard]] bool is_missing(const Expr& expr) const {
     if (const auto* function = expr.as<Call>()) {
       if (!is_lanewise(function->intrinsic) || function->intrinsic == Intrinsic::reinterpret) return false;
+      if (small_exponent(*function) != 0) return true;
       const DType operand = function->args[0].dtype();
       const bool is_narrow = operand.bits < 32 && function->intrinsic != Intrinsic::bit_not;
       return is_narrow || function->intrinsic == Intrinsic::round || !abilities_.has_call(*function, target_);
@@ -69,6 +77,12 @@ class MathExpander final : public Binder {
   Expr expand_call(const Expr& expr) {
     const auto& function = expr.get<Call>();
     const Intrinsic intrinsic = function.intrinsic;
+    if (const int power = small_exponent(function)) {
+      const Expr base = share(function.args[0], "base");
+      if (power <= 2) return power == 1 ? base : base * base;
+      const Expr square = share(base * base, "square");
+      return square * (power == 3 ? base : square);
+    }
     Exprs args;
     for (const Expr& arg : function.args) args.push_back(share(arg));
     const Expr& x = args[0];
@@ -114,17 +128,21 @@ class MathExpander final : public Binder {
       case Intrinsic::isfinite:
         return lt(size_bits(x), infinity_bits(x.dtype()));
       default:
+        if (x.dtype().bits == 64 && intrinsic == Intrinsic::exp) return approximate_exp64(*this, x, has_scaling(x));
         return x.dtype().bits == 32 ? approximate(intrinsic, x) : Expr();
     }
   }
 
+  [[nodiscard]] bool has_scaling(const Expr& x) const {
+    return abilities_.has_scaling && target_.vector_bytes == 64 && x.dtype().bytes() >= 16;
+  }
+
   Expr approximate(Intrinsic intrinsic, const Expr& x) {
-    const bool has_scaling = abilities_.has_scaling && target_.vector_bytes == 64 && x.dtype().bytes() >= 16;
     switch (intrinsic) {
       case Intrinsic::exp:
-        return approximate_exp(*this, x, has_scaling);
+        return approximate_exp(*this, x, has_scaling(x));
       case Intrinsic::exp2:
-        return approximate_exp2(*this, x, has_scaling);
+        return approximate_exp2(*this, x, has_scaling(x));
       case Intrinsic::log:
         return approximate_log(*this, x);
       case Intrinsic::tanh:
