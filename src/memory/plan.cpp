@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "memory/convergence.h"
@@ -181,14 +182,20 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
     outline = Outline(sunk);
   const Uniformity uniformity(outline, Uniformity::Group::block);
   BarrierPlanner planner(function, outline, uniformity);
-  const Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
+  Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
+  std::vector<Swizzle> swizzles = depth == Depth::swizzles ? choose_swizzles(outline, *target) : std::vector<Swizzle>();
+  const auto loads_matrices = [](const Expr& expr) { return is_call_of(expr, Intrinsic::warp_load_matrix); };
+  // Without a swizzle ldmatrix takes up to eight passes, which costs more than a barrier between two tenants.
+  if (!swizzles.empty() && !layout.sites.empty() && any_expr(kernel, loads_matrices)) {
+    for (const Swizzle& swizzle : swizzles) layout.sites[swizzle.storage].is_swizzled = true;
+    layout.barriers = planner.plan(layout.sites, layout.barriers);
+  }
   PlanWriter writer(outline);
   if (target) writer.add_arenas(layout.arenas, *target);
   if (depth == Depth::packing) return writer.run();
   writer.add_barriers(planner, layout.barriers);
   Stmt planned = writer.run();
   if (depth == Depth::swizzles) {
-    std::vector<Swizzle> swizzles = choose_swizzles(outline, *target);
     std::erase_if(swizzles,
                   [&](const Swizzle& each) { return !allows_swizzle(outline, planner, layout, each.storage); });
     planned = writer.with_swizzles(planned, swizzles);

@@ -76,6 +76,19 @@ def test_the_large_product(arch, tmp_path):
     assert kernel.resources.spill_bytes == kernel.resources.stack_bytes == 0
 
 
+def test_bytes_stay_four_to_a_register():
+    case = matmul(128, 256, 512, "NT", dtype="int8", total="int32")
+    sch, _ = schedule_with(case.program, "cuda", LARGEST | {"C.mma_depth": 128})
+    assert count(sch.mod, budget=1000, registers=True)[0].resources.spill_bytes == 0
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80"])
+@pytest.mark.parametrize("size", [16, 64, 128])
+def test_no_tile_has_bank_conflicts(size, arch):
+    target = f"cuda -arch={arch}"
+    assert count(stratir.autoschedule(half_matmul(size, size, size), target).mod, target=target)[0].bank_conflicts == 0
+
+
 @pytest.mark.parametrize("choices", [LARGEST, {}])
 def test_a_small_product_wastes_no_bank_and_no_byte(choices):
     def barriers(kernel):

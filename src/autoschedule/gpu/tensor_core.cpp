@@ -46,9 +46,13 @@ std::string short_name(DType dtype) {
 }
 
 TensorCoreProblem problem_of(const Contraction& contraction) {
+  // Small tiles starve tensor cores, so a symbolic side is taken to be longer than it is for register tiles.
+  const auto side = [&](Role role, int64_t symbolic) {
+    return std::clamp<int64_t>(contraction.size_of(role, symbolic), 1, 1 << 20);
+  };
   return {side_of(contraction, Role::batch),
-          side_of(contraction, Role::row),
-          side_of(contraction, Role::column),
+          side(Role::row, 512),
+          side(Role::column, 2048),
           side_of(contraction, Role::sum),
           type_before_widening(contraction.left.value).bytes(),
           contraction.output.buffer->dtype.bytes(),
@@ -137,7 +141,7 @@ class TensorCoreTiler {
                             (bytes == 1 && !factor.runs_along_sum) || operand.contiguous < 0 ||
                             dividing_lanes(operand.buffer->shape.back(), 8) * bytes < 8;
     if (is_awkward && !contraction_.is_convolution()) {
-      const bool pays = (is_left ? problem_.columns : problem_.rows) >= many_readers;
+      const bool pays = side_of(contraction_, is_left ? Role::column : Role::row) >= many_readers;
       factor.is_packed = sch_.choose(block_, is_left ? "pack_left" : "pack_right", {0, 1}, pays ? 1 : 0) == 1;
     }
     if (factor.is_packed && bytes == 1) factor.runs_along_sum = true;

@@ -197,7 +197,8 @@ class CudaPrinter final : public Printer {
     if (intrinsic == Intrinsic::commit_group) return {cat(use(commit_function()), "()")};
     if (intrinsic == Intrinsic::wait_group) return print_wait(function.args[0]);
     if (group == IntrinsicInfo::Group::warp) return print_shuffle(function);
-    if (group == IntrinsicInfo::Group::matrix) return print_matrix(function);
+    if (group == IntrinsicInfo::Group::matrix)
+      return {bits_as(function.dtype, in_words(function.dtype), print_matrix(function))};
     if (group == IntrinsicInfo::Group::atomic) return print_atomic(function);
     if (!is_lanewise(intrinsic) || intrinsic == Intrinsic::bit_not) return Printer::print_call(expr);
 
@@ -227,14 +228,30 @@ class CudaPrinter final : public Printer {
     return is_narrow ? c_cast(type(shuffle.dtype), result) : result;
   }
 
-  Code print_matrix(const Call& matrix) {
-    DeviceFunction function = matrix_function(matrix, target_.tensor_cores, [&](DType dtype) { return type(dtype); });
-    require(std::move(function.definition));
-    const auto* row = matrix.intrinsic == Intrinsic::warp_load_matrix ? matrix.args[0].as<Load>() : nullptr;
-    return {cat(
-        function.name, '(',
-        row ? '&' + element(row->buffer, row->indices[0]) : arguments({matrix.args[0], matrix.args[1], matrix.args[2]}),
-        ')')};
+  /// Whole registers of a thread's array, as tensor cores take them.
+  std::string words_at(const Buffer& buffer, const Expr& index) {
+    return cat("*(", type(in_words(buffer->dtype.with_lanes(index.dtype().lanes))), "*)&", element(buffer, index));
+  }
+
+  std::string bits_as(DType to, DType from, const std::string& value) {
+    return to == from ? value : cat(use(bits_function()), '<', type(to), ">(", value, ')');
+  }
+
+  /// It gives its result in words.
+  std::string print_matrix(const Call& matrix) {
+    std::vector<std::string> operands;
+    if (matrix.intrinsic == Intrinsic::warp_load_matrix) {
+      const auto& row = matrix.args[0].get<Load>();
+      operands.push_back('&' + element(row.buffer, row.indices[0]));
+    }
+    for (size_t at = 0; at < 3 && matrix.intrinsic == Intrinsic::warp_mma; ++at) {
+      const Expr& arg = matrix.args[at];
+      const auto* held = arg.dtype().is_vector() ? arg.as<Load>() : nullptr;
+      operands.push_back(held ? words_at(held->buffer, held->indices[0])
+                              : bits_as(in_words(arg.dtype()), arg.dtype(), print(arg).text));
+    }
+    return cat(use(matrix_function(matrix, target_.tensor_cores, [&](DType dtype) { return type(dtype); })), '(',
+               join(operands), ')');
   }
 
   Code print_atomic(const Call& atomic) {
@@ -270,6 +287,9 @@ class CudaPrinter final : public Printer {
   }
 
   void print_store(const Store& store) override {
+    const auto* matrix = store.value.dtype().is_vector() ? store.value.as<Call>() : nullptr;
+    if (matrix && info_of(matrix->intrinsic).group == IntrinsicInfo::Group::matrix)
+      return line(words_at(store.buffer, store.indices[0]), " = ", print_matrix(*matrix), ';');
     const int bytes = store.value.dtype().bytes();
     const auto source = is_call_of(store.value, Intrinsic::async_copy) ? source_of_copy(store) : std::nullopt;
     if (!source || bytes < 4) return Printer::print_store(store);

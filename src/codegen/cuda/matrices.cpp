@@ -90,8 +90,17 @@ DeviceFunction load_function(const Call& call, FunctionRef<std::string(DType)> t
 
 }  // namespace
 
+DType in_words(DType dtype) { return dtype.bits < 32 ? dtypes::u32.with_lanes(dtype.bytes() / 4) : dtype; }
+
+DeviceFunction bits_function() {
+  return {"sr_bits",
+          "template <class To, class From>\nstatic __device__ __forceinline__ To sr_bits(From bits) { return "
+          "*(To*)&bits; }"};
+}
+
 DeviceFunction matrix_function(const Call& call, int generation, FunctionRef<std::string(DType)> type) {
-  return call.intrinsic == Intrinsic::warp_mma ? mma_function(call, generation, type) : load_function(call, type);
+  const auto words = [&](DType dtype) { return type(in_words(dtype)); };
+  return call.intrinsic == Intrinsic::warp_mma ? mma_function(call, generation, words) : load_function(call, words);
 }
 
 }  // namespace stratir::codegen
