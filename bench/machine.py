@@ -96,7 +96,7 @@ def stream(x: T.handle, y: T.handle):
 
 
 def least_seconds(flops, bytes_read, bytes_written, peak, rates):
-    """The time that the slower of arithmetic and memory would take, with the data in the nearest cache that holds it."""
+    """The time that the slower of arithmetic and memory would take, with the data in the nearest cache it fits."""
     place = max(np.searchsorted(WORKING_SETS, bytes_read + bytes_written, "right") - 1, 0)
     read, copy = (max(row[kind] for row in rates[place:]) for kind in range(2))
     copied = min(bytes_read, bytes_written)

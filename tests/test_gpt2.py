@@ -39,7 +39,7 @@ def tiny(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["cpu", "cuda", "vulkan"])
 def test_the_logits_match_numpy_however_the_tokens_come(tiny, kind, monkeypatch):
     monkeypatch.setenv("STRATIR_SIMULATE", "cuda")
-    monkeypatch.setattr(model, "MOST_ROWS", 25)
+    monkeypatch.setattr(model, "MOST_ROWS", 24)
     config = checkpoint.read_config(tiny)
     weights = checkpoint.read_weights(tiny, config)
     compiled = model.Model(config, weights, {"kind": kind, **(SMALL_BUFFERS if kind == "vulkan" else {})})

@@ -1,6 +1,7 @@
 """GPT-2 on a device. It is compiled once, and its weights and its cache of keys and values stay on the device."""
 
 import concurrent.futures
+import math
 import os
 from types import SimpleNamespace
 
@@ -11,8 +12,9 @@ from checkpoint import InputError
 import stratir
 from stratir import te
 
-# A long prompt goes through in parts, which bounds the memory of attention and skips most of its masked half.
-MOST_ROWS = 256
+# A long prompt goes through in parts, which keeps them in the CPU's cache and skips most of attention's masked half.
+MOST_ROWS = 144
+ROW_MULTIPLE = 12  # So that only the last part has a ragged tile.
 
 
 def vocabulary_pieces(config, most_bytes):
@@ -105,7 +107,8 @@ class Model:
         if self.length + len(tokens) > config.positions:
             raise InputError(f"that makes {self.length + len(tokens)} tokens, and the model takes {config.positions}")
         tokens = np.array(tokens, "int32")
-        for part in np.array_split(tokens, -(-len(tokens) // MOST_ROWS)):
+        rows = math.ceil(len(tokens) / math.ceil(len(tokens) / MOST_ROWS) / ROW_MULTIPLE) * ROW_MULTIPLE
+        for part in np.split(tokens, range(rows, len(tokens), rows)):
             run = self.for_one if len(part) == 1 else self.for_many
             self._run_layers(run, part)
         for piece, logits in zip(self._pieces, self._logits, strict=True):

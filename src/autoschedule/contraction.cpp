@@ -210,7 +210,13 @@ int64_t Contraction::size_of(Role role, int64_t symbolic) const {
   return size;
 }
 
-bool Contraction::is_convolution() const { return std::ranges::any_of(axes, &Axis::slides); }
+bool Contraction::is_convolution() const {
+  // A batch that shares an index with a sum, as in `Q[i, head * 64 + d]`, only cuts the rows into pieces.
+  const auto slides = [](const Axis& axis) {
+    return axis.slides && axis.role != Role::sum && axis.role != Role::batch;
+  };
+  return std::ranges::any_of(axes, slides);
+}
 
 std::optional<Contraction> match_contraction(const ir::Block& block) {
   if (block.axes.size() > 64 || !block.matches.empty()) return std::nullopt;

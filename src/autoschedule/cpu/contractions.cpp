@@ -32,6 +32,7 @@ class ContractionNest {
         stores_vectors || plan_.is_dot ? find_epilogue(sch_, block_, of_, last_axis_of_output()) : Handle();
     make_loops();
     order_loops();
+    read_in_streams();
     if (!plan_.is_dot) sch_.vectorize(lane_);
     Handle results;
     sch_.attempt([&] { results = sch_.apply("pack_write", {block_, 0, part_ ? part_ : sums_[0]})[0]; });
@@ -119,6 +120,19 @@ class ContractionNest {
     // Dot products come out one by one, and a long epilogue is better done in vectors afterwards.
     if (plan_.is_dot && cost_of(sch_.block(epilogue).body) > max_unrolled_epilogue_cost) return;
     sch_.attempt([&] { sch_.reverse_compute_inline(epilogue); });
+  }
+
+  /// A vector times stored panels waits for memory alone, which is faster when it is read at several places at once.
+  void read_in_streams() {
+    if (row_tile_ || plan_.is_dot || plan_.packs_panel || plan_.packs_other || part_ || sums_.size() != 1) return;
+    const int64_t terms = ir::as_integer(sch_.extent(sums_[0])).value_or(0);
+    if (plan_.runs[plan_.wide].in(plan_.panel(of_)).panel == 0 || terms < 256 || terms % 8 != 0) return;
+    const int64_t streams = sch_.choose(block_, "streams", {1, 2, 4, 8}, 8);
+    if (streams == 1) return;
+    const Handles loops = sch_.split_into(sums_[0], {streams, {}});
+    sums_ = {loops[1], loops[0]};
+    sch_.reorder(sums_);
+    sch_.unroll(loops[0]);
   }
 
   void make_serial(const Handle& loop) { sch_.split_into(loop, {Argument()}); }

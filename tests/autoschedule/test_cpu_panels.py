@@ -1,4 +1,4 @@
-"""The next panel of packed weights is prefetched, and that changes nothing else."""
+"""Weights that are stored in panels are prefetched or read in streams, and that changes nothing else."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ import stratir
 from stratir import te
 
 
-def packed_matmul(panels, depth):
-    rows = te.var("rows")
+def packed_matmul(panels, depth, rows=None):
+    rows = rows or te.var("rows")
     x, w = te.placeholder((rows, depth), name="x"), te.placeholder((panels, depth, 64), name="w")
     k = te.reduce_axis((0, depth), name="k")
     y = te.compute((rows, panels * 64), lambda i, j: te.sum(x[i, k] * w[j // 64, k, j % 64], axis=k), name="y")
@@ -26,3 +26,11 @@ def test_only_weights_beyond_the_cache_are_prefetched(panels, is_prefetched):
         x, y = generator.random((rows, 256), "float32"), np.zeros((rows, panels * 64), "float32")
         module(x, w, y)
         np.testing.assert_allclose(y, x @ np.concatenate(w, axis=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize("depth", [256, 264, 260])
+def test_a_vector_times_panels_is_right_when_they_are_read_in_streams(depth):
+    generator = np.random.default_rng(0)
+    x, w, y = (generator.random(shape, "float32") for shape in [(1, depth), (3, depth, 64), (1, 192)])
+    packed_matmul(3, depth, rows=1)(x, w, y)
+    np.testing.assert_allclose(y, x @ np.concatenate(w, axis=1), rtol=1e-5)
