@@ -52,7 +52,8 @@ def random_loop(rng, trip, extent, depth, filled):
     stages = sorted(rng.choices([0, 0, 1, 2, 3], k=entries))
     order = list(range(entries))
     if rng.random() < 0.5:
-        order.sort(key=lambda at, lead={stage: rng.random() for stage in stages}: lead[stages[at]])
+        lead = {stage: rng.random() for stage in stages}
+        order.sort(key=lambda at: lead[stages[at]])
         order = [order.index(at) for at in range(entries)]
     if rng.random() < 0.15:
         rng.shuffle(rng.choice([stages, order]))

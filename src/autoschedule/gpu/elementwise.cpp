@@ -155,9 +155,6 @@ void tile_transpose(Scheduler& sch, const Nest& nest, const Stream& load) {
   sch.bind(sch.fuse(grid), "blockIdx.x");
   share_among_threads(sch, copy_loops, {threads}, read_lanes);
   share_among_threads(sch, {read_inner, write_inner}, {threads}, write_lanes);
-  // Rows of an odd number of words put a column in different banks.
-  const int per_word = std::max(4 / bytes, 1);
-  sch.apply("storage_align", {copy, 0, -2, 2 * per_word, per_word});
 }
 
 }  // namespace
