@@ -101,6 +101,11 @@ def total(x, axes):
     return reduce(te.sum, x, axes)
 
 
+def energy(x, axes):
+    """Unlike a plain sum it cannot cancel, so its order hardly matters."""
+    return reduce(te.sum, x, axes, lambda value, *_: value * value)
+
+
 def peak(x, axes):
     return reduce(te.max, x, axes)
 
@@ -182,7 +187,7 @@ def attention(x, _=None, causal=False, group=1):
 
 NORMS = [softmax, log_softmax, layer_norm, layer_norm_of_siblings, layer_norm_of_a_pair, added_rms_norm]
 MOVES = [to_the_end, merge_last_axes, pad, blur, max_pool]
-OPERATORS = [*NORMS, *MOVES, total, peak, gelu]
+OPERATORS = [*NORMS, *MOVES, energy, peak, gelu]
 
 
 def program_of(build, shape, dtype="float32", symbolic=()):

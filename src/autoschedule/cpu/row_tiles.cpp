@@ -44,8 +44,9 @@ Cut cut_for(const Nest& lead, double rows) {
     cut.is_constant &= dim->is_constant;
   }
   if (dims.empty()) return cut;
-  const int64_t unit = dims.back() == &lead.dims.back() ? lead.lanes : 1;
-  cut.factor = tile_size(*dims.back(), static_cast<int64_t>(rows), unit);
+  const int64_t registers = rows >= 4 * lead.lanes ? 4 : 1;
+  const int64_t unit = dims.back() == &lead.dims.back() ? registers * lead.lanes : 1;
+  cut.factor = tile_size(*dims.back(), static_cast<int64_t>(rows) + unit / 2, unit);
   cut.tasks /= static_cast<double>(cut.factor);
   return cut;
 }
@@ -96,7 +97,8 @@ class RowTiler {
   [[nodiscard]] bool has_too_few_rows() {
     const Cut cut = choose_cut();
     const double each = cycles_ / static_cast<double>(nests_.size());
-    const bool is_short = cut.is_constant && cut.tasks < (nests_.size() > 1 ? enough_tasks / 2 : enough_tasks);
+    const bool is_short =
+        cut.is_constant && cut.tasks < (nests_.size() > 1 ? enough_tasks(sch_) / 2 : enough_tasks(sch_));
     return has_threads_ && is_short && pays_for_threads(sch_, nests_.back().block, each, is_constant_);
   }
 
@@ -155,14 +157,15 @@ class RowTiler {
       least = is_across_rows ? std::min(8 * width, rows) : 1;
       wanted = halo_tile_elements / (is_across_rows ? 1 : length);
     }
-    if (has_threads_) wanted = std::min(wanted, rows / enough_tasks);
+    if (has_threads_) wanted = std::min(wanted, rows / enough_tasks(sch_));
     const auto usual = static_cast<int64_t>(std::max(wanted, least));
     if (!is_alone || (nest.reduces && is_across_rows)) {
       const int64_t half = std::max<int64_t>(usual / 2, 1);
       return cut_for(nest, static_cast<double>(sch_.choose(nest.block, "tile", {half, 2 * usual, 4 * usual}, usual)));
     }
     // One pass over memory needs no tiles, so whole rows are the tasks wherever there are enough.
-    const bool keeps_last = is_across_rows && (rows / width >= enough_tasks || (!last.is_constant && rows > width));
+    const bool keeps_last =
+        is_across_rows && (rows / width >= enough_tasks(sch_) || (!last.is_constant && rows > width));
     if (!keeps_last) return cut_for(nest, static_cast<double>(usual));
     Nest outer = nest;
     outer.dims.back().row = -1;
@@ -255,8 +258,8 @@ Nest factor_for_threads(Scheduler& sch, Nest nest) {
   const double terms_inside = nest.terms() / static_cast<double>(first->size);
   const double results = nest.instances() / nest.terms();
   const double least = std::max(64.0, 8 * strip_elements / results) / terms_inside;
-  const auto run =
-      static_cast<int64_t>(std::max(least, first->is_constant ? static_cast<double>(first->size) / 32 : 1));
+  const auto run = static_cast<int64_t>(
+      std::max(least, first->is_constant ? static_cast<double>(first->size) / (4 * enough_tasks(sch)) : 1));
   if (first->is_constant && 2 * run > first->size) Scheduler::decline("the reduction is too short to share");
   const Handle runs = run > 1 ? split_dim(sch, *first, tile_size(*first, run, is_last ? 64 : 1)).loop : first->loop;
   const Handle parts = sch.rfactor(runs, 0);

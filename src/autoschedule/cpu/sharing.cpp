@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/loop_hints.h"
 #include "ir/visit.h"
+#include "target/cpu_features.h"
 
 namespace stratir::autoschedule::cpu {
 namespace {
@@ -14,7 +15,6 @@ using namespace ir;
 
 /// About 10 microseconds, which is a few times what it takes to hand a loop to threads that are waiting for one.
 constexpr double least_shared_cycles = 24'000;
-constexpr int64_t plenty_of_tasks = 64;
 
 double rough_cycles(const Stmt& stmt, bool& is_constant) {
   if (const auto* loop = stmt.as<For>()) {
@@ -63,6 +63,8 @@ void share_outermost(Scheduler& sch, const Handle& loop, bool is_top) {
 
 }  // namespace
 
+double enough_tasks(const Scheduler& sch) { return std::max(8, 2 * cpu_facts_of(sch.target()).cores); }
+
 bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant) {
   const bool pays = !is_constant || cycles >= least_shared_cycles;
   const bool is_close = is_constant && cycles > least_shared_cycles / 8 && cycles < least_shared_cycles * 8;
@@ -70,6 +72,7 @@ bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool i
 }
 
 bool share_among_threads(Scheduler& sch, const Handles& loops) {
+  const auto plenty_of_tasks = static_cast<int64_t>(8 * enough_tasks(sch));
   Handles taken;
   int64_t tasks = 1;
   for (size_t i = 0; i < loops.size() && tasks < plenty_of_tasks; ++i) {

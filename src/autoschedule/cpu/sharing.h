@@ -4,8 +4,8 @@
 /// When and how work is shared among threads.
 namespace stratir::autoschedule::cpu {
 
-/// The number of threads is known only at run time. Fewer tasks than this would leave some of them idle.
-inline constexpr double enough_tasks = 8;
+/// Fewer tasks than this would leave threads idle. It allows for more threads at run time than there are cores now.
+[[nodiscard]] double enough_tasks(const Scheduler& sch);
 
 /// Whether this much work is worth waking threads for. Work of a symbolic size is, and the kernel decides at run time.
 [[nodiscard]] bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant);

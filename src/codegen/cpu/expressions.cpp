@@ -268,8 +268,8 @@ Code CpuExpressionPrinter::print_atomic(const Call& call) {
 
 /// Declared under a name of our own, so that it cannot clash with a builtin or with a call of other types.
 Code CpuExpressionPrinter::print_extern(const Call& call) {
-  if (call.name == prefetch_function && call.args.size() == 1)
-    return invoke(call.name, cat(arguments(call.args), ", 0, 2"));
+  if (call.name == prefetch_function)
+    return invoke(call.name, cat(arguments(call.args), call.args.size() == 1 ? ", 0, 2" : ""));
   std::string alias = cat("sr_extern_", call.name, '_', short_name(call.dtype));
   std::vector<std::string> types;
   for (const Expr& arg : call.args) {

@@ -30,4 +30,8 @@ namespace stratir::codegen {
 ///     for j: for i: for k: ... W[j, k, :]    ->    for j: for i: for k: prefetch(a part of W[j + 1]); ... W[j, k, :]
 [[nodiscard]] ir::Function prefetch_panels(const ir::Function& kernel, const Target& target);
 
+/// Where a row is passed over several times, as in a softmax, memory would idle during the pass that computes longest.
+/// That pass fetches the next row, and the place of this row's results.
+[[nodiscard]] ir::Function prefetch_rows(const ir::Function& kernel, const Target& target);
+
 }  // namespace stratir::codegen

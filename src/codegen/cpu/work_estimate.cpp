@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "codegen/legalize/approximations.h"
+#include "codegen/memory_use.h"
 #include "ir/build.h"
 #include "ir/loop_hints.h"
 #include "ir/rewrite.h"
@@ -69,7 +70,8 @@ class WorkEstimator {
   double instructions_in(const Expr& expr) {
     if (const auto* read = expr.as<Load>()) return read->buffer->scope == Scope::local ? 0 : instructions_of_an_access;
     double count = expr.as<Binary>() || expr.as<Select>() || expr.as<Cast>() ? 0.5 : 0;
-    if (const auto* function = expr.as<Call>(); function && function->name != scale_function) {
+    if (const auto* function = expr.as<Call>();
+        function && function->name != scale_function && function->name != prefetch_function) {
       is_unknown_ |= !is_lanewise(function->intrinsic);
       count = function->intrinsic <= Intrinsic::pow ? instructions_of_a_library_call * expr.dtype().lanes : 1;
     }
