@@ -70,4 +70,6 @@ def lower(
         print(f"# after {name}: no change" if script == shown else f"# after {name}\n{script}", file=dump)
         shown = script
 
-    return _core.lower(as_program(program), target, after, None if dump is None else show)
+    given: Any = as_program(program)
+    lowered: PrimFunc | IRModule = _core.lower(given, target, after, None if dump is None else show)
+    return lowered

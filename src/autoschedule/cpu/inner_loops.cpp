@@ -1,7 +1,6 @@
 #include "autoschedule/cpu/inner_loops.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace stratir::autoschedule::cpu {
 namespace {
@@ -31,6 +30,22 @@ void accumulate_in_registers(Scheduler& sch, const Nest& nest) {
   sch.reorder(order);
   sch.vectorize(lanes);
   for (size_t i = 0; i < terms.size() && is_unrolled; ++i) sch.unroll(terms[i]);
+}
+
+/// What lies outside the whole squares moves element by element, so a smaller square that fits may be quicker.
+int64_t side_of_squares(const Dim& rows, const Dim& columns, int lanes) {
+  const auto cycles = [&](int64_t side) {
+    const auto covered = [&](const Dim& dim) {
+      return dim.is_constant ? static_cast<double>(dim.size - dim.size % side) / static_cast<double>(dim.size) : 1;
+    };
+    const double share = covered(rows) * covered(columns);
+    return share * (0.35 + 2.4 / static_cast<double>(side)) + (1 - share) * 2;
+  };
+  int64_t best = std::min(lanes, 16);
+  for (int64_t side = best / 2; side >= 4; side /= 2) {
+    if (cycles(side) < cycles(best)) best = side;
+  }
+  return best;
 }
 
 }  // namespace
@@ -78,8 +93,7 @@ Handles tile_transpose(Scheduler& sch, Nest nest, size_t across) {
   Dim rows = nest.dims[across], columns = nest.dims.back();
   nest.dims.pop_back();
   nest.dims.erase(nest.dims.begin() + static_cast<ptrdiff_t>(across));
-  const auto side = static_cast<int64_t>(
-      std::bit_floor(static_cast<uint64_t>(std::min({rows.size, columns.size, int64_t{nest.lanes}, int64_t{16}}))));
+  const int64_t side = side_of_squares(rows, columns, nest.lanes);
   Handles blocks = nest.units, squares;
   for (const Dim& dim : nest.dims) blocks.push_back(dim.loop);
   const auto cut = [&](Dim& dim, const char* knob, int64_t usual) {

@@ -13,7 +13,7 @@ namespace {
 
 // Sizes in elements, which suit any first cache from 32 KiB and any second from 512 KiB.
 constexpr double row_tile_elements = 1024;
-constexpr double column_tile_elements = 128 << 10;
+constexpr double column_tile_elements = 64 << 10;
 constexpr double halo_tile_elements = 16 << 10;
 constexpr double stencil_plane_elements = 32 << 10;
 /// The accumulators of a sum down columns, and the least piece of a long loop that is worth a task.
@@ -150,7 +150,9 @@ class RowTiler {
     const bool has_known_length = std::all_of(nest.dims.begin(), nest.dims.end(), is_known);
     double wanted = is_alone ? 1 : has_known_length ? std::min(row_tile_elements / length, 16.0) : 4, least = 1;
     if (is_across_rows) {
-      wanted = is_alone ? strip_elements : column_tile_elements / length;
+      // Narrow strips defeat the prefetcher, so they may take more of the cache.
+      const double fitting = column_tile_elements / length;
+      wanted = is_alone ? strip_elements : std::max(fitting, std::min(2 * fitting, 256.0));
       least = std::min<double>(width, is_alone ? strip_elements : 4 * nest.lanes);
     }
     if (has_halos()) {
