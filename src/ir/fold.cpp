@@ -1,3 +1,5 @@
+#include "ir/fold.h"
+
 #include <cmath>
 
 #include "ir/build.h"
@@ -24,7 +26,27 @@ bool compare(BinaryOp op, Number a, Number b) {
   }
 }
 
-/// None where the value is unspecified, so that the sanitizer still sees the operation.
+std::optional<double> fold_floats(BinaryOp op, double a, double b) {
+  switch (op) {
+    case BinaryOp::add:
+      return a + b;
+    case BinaryOp::sub:
+      return a - b;
+    case BinaryOp::mul:
+      return a * b;
+    case BinaryOp::div:
+      return a / b;
+    case BinaryOp::min:
+      return std::isnan(a) || a < b ? a : b;
+    case BinaryOp::max:
+      return std::isnan(a) || a > b ? a : b;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
 std::optional<uint64_t> fold_integers(BinaryOp op, DType dtype, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a), y = static_cast<uint64_t>(b);
   const bool is_signed = dtype.is_signed();
@@ -65,27 +87,6 @@ std::optional<uint64_t> fold_integers(BinaryOp op, DType dtype, int64_t a, int64
       return is_signed ? compare(op, a, b) : compare(op, x, y);
   }
 }
-
-std::optional<double> fold_floats(BinaryOp op, double a, double b) {
-  switch (op) {
-    case BinaryOp::add:
-      return a + b;
-    case BinaryOp::sub:
-      return a - b;
-    case BinaryOp::mul:
-      return a * b;
-    case BinaryOp::div:
-      return a / b;
-    case BinaryOp::min:
-      return std::isnan(a) || a < b ? a : b;
-    case BinaryOp::max:
-      return std::isnan(a) || a > b ? a : b;
-    default:
-      return std::nullopt;
-  }
-}
-
-}  // namespace
 
 Expr fold(BinaryOp op, const Expr& a, const Expr& b, const Span& span) {
   const DType dtype = a.dtype();

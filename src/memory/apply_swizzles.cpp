@@ -5,7 +5,8 @@
 #include "ir/build.h"
 #include "memory/kernels.h"
 #include "memory/swizzles.h"
-#include "support/text.h"
+#include "support/error.h"
+#include "support/numbers.h"
 
 namespace stratir::memory {
 namespace {
@@ -17,7 +18,11 @@ Exchanges read_exchanges(const Value& lists) {
   Exchanges exchanges;
   for (const Value& entry : lists.list()) {
     const std::vector<Value>& numbers = entry.list();
-    exchanges.push_back({numbers.at(0).integer(), numbers.at(1).integer(), numbers.at(2).integer()});
+    const auto number = [&](size_t at) { return numbers.size() == 3 ? numbers[at].integer() : 0; };
+    const auto [piece, row, rows] = exchanges.emplace_back(Swizzle::Exchange{number(0), number(1), number(2)});
+    if (!is_power_of_two(piece) || !is_power_of_two(rows) || row <= 0 || row % piece != 0 || row / piece % rows != 0) {
+      throw Error(cat(swizzles_key, " holds ", entry, ", which is no [piece, row, rows]"));
+    }
   }
   return exchanges;
 }
@@ -71,8 +76,9 @@ class Swizzler final : public arith::ScopedRewriter {
     const Value* lists = labels == wanted_.end() ? nullptr : labels->second.find(layout_label(buffer));
     if (!lists) return;
     const int64_t bytes = storage_bytes(buffer->dtype, target_);
-    Permutation& permutation = permutations_[buffer];
     for (const auto& [piece, row, rows] : read_exchanges(*lists)) {
+      Permutation& permutation = permutations_[buffer];
+      if (piece < bytes) throw Error(buffer->span, cat("a swizzle would cut the elements of '", buffer->name, "'"));
       permutation.exchanges.push_back({piece / bytes, row / bytes, rows});
       permutation.piece = std::min(permutation.piece, piece / bytes);
       permutation.block = std::max(permutation.block, piece * rows / bytes);

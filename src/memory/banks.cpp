@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "ir/build.h"
+#include "ir/fold.h"
 #include "ir/kernel.h"
 #include "ir/layout.h"
 #include "ir/visit.h"
@@ -24,49 +25,6 @@ constexpr int samples_of_use = 4;
 constexpr int64_t usual_argument = 4096;
 /// Values and weights stay below this, so that no product overflows.
 constexpr int64_t largest_sampled = INT32_MAX;
-
-int64_t sampled_result(BinaryOp op, int64_t a, int64_t b) {
-  switch (op) {
-    case BinaryOp::add:
-      return a + b;
-    case BinaryOp::sub:
-      return a - b;
-    case BinaryOp::mul:
-      return a * b;
-    case BinaryOp::div:
-    case BinaryOp::floor_div:
-      return b == 0 ? 0 : floor_div(a, b);
-    case BinaryOp::mod:
-    case BinaryOp::floor_mod:
-      return b == 0 ? 0 : floor_mod(a, b);
-    case BinaryOp::min:
-      return std::min(a, b);
-    case BinaryOp::max:
-      return std::max(a, b);
-    case BinaryOp::bit_and:
-    case BinaryOp::logical_and:
-      return a & b;
-    case BinaryOp::bit_or:
-    case BinaryOp::logical_or:
-      return a | b;
-    case BinaryOp::bit_xor:
-      return a ^ b;
-    case BinaryOp::shift_left:
-      return a << (b & 31);
-    case BinaryOp::shift_right:
-      return a >> (b & 31);
-    case BinaryOp::eq:
-    case BinaryOp::ne:
-      return (a == b) == (op == BinaryOp::eq);
-    case BinaryOp::lt:
-    case BinaryOp::ge:
-      return (a < b) == (op == BinaryOp::lt);
-    case BinaryOp::le:
-    case BinaryOp::gt:
-      return (a <= b) == (op == BinaryOp::le);
-  }
-  return 0;
-}
 
 /// The integers of one warp of the first block, on one trip of each loop. A vector stands for its first lane.
 class WarpSample {
@@ -127,7 +85,8 @@ class WarpSample {
                                            const std::optional<LaneValues>& b) {
     if (!a || !b) return std::nullopt;
     for (int lane = 0; lane < lanes_of_request; ++lane) {
-      (*a)[lane] = std::clamp(sampled_result(op, (*a)[lane], (*b)[lane]), -largest_sampled, largest_sampled);
+      const uint64_t bits = fold_integers(op, dtypes::i64, (*a)[lane], (*b)[lane]).value_or(0);
+      (*a)[lane] = std::clamp(static_cast<int64_t>(bits), -largest_sampled, largest_sampled);
     }
     return a;
   }

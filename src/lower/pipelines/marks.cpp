@@ -18,7 +18,6 @@ using namespace ir;
 constexpr std::string_view stage_annotation = "software_pipeline_stage";
 constexpr std::string_view order_annotation = "software_pipeline_order";
 constexpr std::string_view double_buffer_annotation = "double_buffer_scope";
-constexpr int64_t max_stage = 1000;
 
 using Numbers = std::vector<int64_t>;
 

@@ -1,9 +1,12 @@
 #pragma once
+#include <cstdint>
 #include <string_view>
 
 #include "ir/fwd.h"
 
 namespace stratir::lower {
+
+inline constexpr int64_t max_stage = 1000;
 
 /// On a pipelined loop: "required", or "optional" where only double buffering was asked for.
 inline constexpr std::string_view pipeline_key = "stratir.pipeline";

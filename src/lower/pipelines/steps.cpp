@@ -176,7 +176,11 @@ bool is_pipelined_loop(const Stmt& stmt) { return stmt.as<For>() && stmt.get<For
 
 bool is_marked_step(const Stmt& stmt) {
   const auto* loop = stmt.as<For>();
-  return loop && loop->annotations.find(stages_key) && loop->annotations.find(orders_key);
+  const Value* stages = loop ? loop->annotations.find(stages_key) : nullptr;
+  const Value* orders = loop ? loop->annotations.find(orders_key) : nullptr;
+  if (!stages || !orders || stages->list().empty() || stages->list().size() != orders->list().size()) return false;
+  const auto is_stage = [](const Value& stage) { return stage.integer() >= 0 && stage.integer() <= max_stage; };
+  return is_integer(loop->extent, 1) && std::all_of(stages->list().begin(), stages->list().end(), is_stage);
 }
 
 Pipeline read_pipeline(const Stmt& loop, InnerPipelines& inner) { return PipelineReader(loop, inner).run(); }
