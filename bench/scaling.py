@@ -19,7 +19,7 @@ from stratir.script import from_source
 GOAL = 15
 # Less than this is the allocator's doing and not the program's.
 LEAST_MEGABYTES = 1.0
-TENSORS = 'X: T.Buffer((4096, 64)), Y: T.Buffer((4096, 64)), F: T.Buffer((2**18,)), K: T.Buffer((64,), "int32")'
+TENSORS = 'X: T.Buffer((4096, 64)), Y: T.Buffer((4096, 64)), F: T.Buffer((2**18,)), K: T.Buffer((64,), "int32"), size: T.int32'
 
 
 def each(count, line):
@@ -80,6 +80,14 @@ SHAPES = {
     "statements in a loop": (100, lambda n: kernel(under("for k in range(8)", each(n, "F[{i} * 64 + t] += X[k, t]")))),
     "updates of one scalar": (200, lambda n: kernel(f"s = X[0, t]\n{each(n, 's = s * X[{i}, t]')}\nY[0, t] = s")),
     "branches": (200, lambda n: kernel(each(n, "if K[t] > {i}:\n    Y[{i}, t] = 1.0"))),
+    "a chain of elif": (
+        30,
+        lambda n: kernel("if K[t] < 0:\n    pass\n" + each(n, "elif K[t] == {i}:\n    Y[{i}, t] = 1.0")),
+    ),
+    "a long condition": (
+        30,
+        lambda n: kernel(f"if {' and '.join(f'X[{i}, t] > 0.0' for i in range(n))}:\n    K[t] = 1"),
+    ),
     "loops": (100, lambda n: kernel(each(n, "for k in range(3):\n    Y[{i}, t] += X[k, t]"))),
     "reductions": (100, lambda n: kernel(each(n, REDUCTION))),
     "ragged vector loops": (50, lambda n: one_block(each(n, RAGGED))),
@@ -111,6 +119,7 @@ SHAPES = {
         100,
         lambda n: kernel(f"Y[0, t] = X[({' + '.join(f't // {i + 2}' for i in range(n))}) % 4096, t]"),
     ),
+    "a long product": (20, lambda n: kernel(f"K[t] = K[({' * '.join(f'(t + size + {i})' for i in range(n))}) % 64]")),
     "named subexpressions": (
         200,
         lambda n: kernel(f"v0: T.let = K[t]\n{each(n, 'v{next}: T.let = v{i} * v{i} + t')}\nK[t] = v{n}"),

@@ -60,6 +60,8 @@ class Algebra {
   [[nodiscard]] bool has_vector(const Sum& sum) const;
   [[nodiscard]] bool reads_memory(const Sum& sum) const;
   [[nodiscard]] uint32_t weight(const Sum& sum) const;
+  /// For an opaque atom whose operands do not show how large it is.
+  void weigh(AtomId id, uint32_t weight) { atoms_[id].weight = weight; }
 
   // algebra.cpp: atoms and knowledge.
   AtomId variable(const ir::Var& var);

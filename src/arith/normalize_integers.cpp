@@ -53,7 +53,9 @@ Sum Normalizer::settle(Sum sum, DType dtype) {
   const DType written = algebra_.has_vector(sum) ? dtype : dtype.scalar();
   // Operands of no known value, so that the bounds are those of the type.
   const Sum unknown = algebra_.opaque(Expr(ir::Call{dtypes::i64, ir::Intrinsic::undef, {}}), true);
-  return algebra_.opaque(algebra_.emit(sum, written), true, unknown, unknown);
+  const Sum wrapped = algebra_.opaque(algebra_.emit(sum, written), true, unknown, unknown);
+  algebra_.weigh(wrapped.begin()->atom, algebra_.weight(sum));
+  return wrapped;
 }
 
 Sum Normalizer::value_of(const Expr& expr) { return settle(sum_of(expr), expr.dtype()); }

@@ -14,6 +14,15 @@ namespace {
 
 using namespace ir;
 
+/// Each masked load in a mask repeats the mask before it, so a chain of conditions doubles in size with each link.
+bool is_unwieldy(const Expr& mask) {
+  int loads_left = 4;
+  return mask && mask.reads_memory() && any_expr(mask, [&](const Expr& part) {
+           return part.as<Load>() && part.get<Load>().predicate && part.get<Load>().predicate.reads_memory() &&
+                  --loads_left < 0;
+         });
+}
+
 /// What is the same in all the lanes stays a scalar.
 class Widener final : public ScopedRewriter {
  public:
@@ -45,6 +54,7 @@ class Widener final : public ScopedRewriter {
   Node under(const Expr& lanes, bool has_any_lane, const Node& node) {
     const Mask outer = mask_;
     if (lanes.dtype().is_vector()) mask_ = {logical_and(outer.lanes, lanes), has_any_lane && !outer.lanes};
+    if (is_unwieldy(mask_.lanes)) has_failed_ = true;
     const size_t sure_loads = loads_.size();
     Node result = rewrite(node);
     loads_.resize(sure_loads);

@@ -85,14 +85,20 @@ class Interleaver {
     }
     if (!dependence_.may_communicate(stmt)) return for_each_thread(stmt, active);
     Stmts items;
-    Expr taken = condition;
-    if (condition.reads_memory()) {
-      const Buffer flags = per_thread("taken", dtypes::boolean, stmt.span());
-      items = {Stmt(Allocate{flags}, stmt.span()),
-               for_each_thread(store(flags, {thread_}, condition, stmt.span()), active)};
-      taken = load(flags, {thread_}, stmt.span());
+    const auto new_flag = [&](const char* name, const Expr& value) {
+      const Buffer flags = per_thread(name, dtypes::boolean, stmt.span());
+      items.emplace_back(Allocate{flags}, stmt.span());
+      if (value) items.push_back(for_each_thread(store(flags, {thread_}, value, stmt.span()), {}));
+      return load(flags, {thread_}, stmt.span());
+    };
+    Expr taken = logical_and(active, condition), not_taken = logical_and(active, logical_not(condition));
+    if (taken.reads_memory() || condition.reads_memory()) {
+      // A flag includes the conditions further out, so that those of a long chain of branches do not pile up.
+      taken = new_flag("taken", active ? boolean(false) : Expr());
+      items.push_back(for_each_thread(store(taken.get<Load>().buffer, {thread_}, condition, stmt.span()), active));
+      not_taken = active && branch.else_body ? new_flag("passed", ne(active, taken)) : logical_not(taken);
     }
-    const If split = arms(logical_and(active, taken), logical_and(active, logical_not(taken)));
+    const If split = arms(taken, not_taken);
     return sequence({sequence(std::move(items)), split.then_body, split.else_body});
   }
 

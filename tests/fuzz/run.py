@@ -39,7 +39,7 @@ FAMILIES = {
     "graphs": graphs.scheduled_automatically,
 }
 GPUS = ["cuda", "vulkan", "webgpu", "opencl"]
-TARGETS = "sim:cpu,sim:cuda,sim:vulkan/2,sim:webgpu/2,sim:opencl/2,cpu/8,cuda/8,vulkan/10,webgpu/12,opencl/20"
+TARGETS = "sim:cpu,sim:cuda,sim:vulkan/4,sim:webgpu/4,sim:opencl/4,cpu/20,cuda/20,vulkan/20,webgpu/25,opencl/40"
 BATCH = 20
 SECONDS_FOR_A_BATCH = 600
 # What a valid program may be refused for: a type or an amount of memory that the target lacks.

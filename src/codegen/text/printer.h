@@ -108,7 +108,10 @@ class Printer {
   // Output.
   template <class... Parts>
   void line(const Parts&... parts) {
-    code_.append(2 * scopes_.size() - 2 * outer_scopes_, ' ');
+    // Beyond this, the spaces would be most of the text.
+    constexpr size_t deepest_indent = 32;
+    const size_t depth = scopes_.size() - outer_scopes_;
+    code_.append(2 * (depth < deepest_indent ? depth : deepest_indent), ' ');
     append(code_, parts..., '\n');
   }
   /// Writes "head {", and starts a scope.
