@@ -92,8 +92,8 @@ class Server:
     def some_logits(self):
         return self.logits[::97].tolist()
 
-    def bandwidth(self, size):
-        return machine.bandwidths([size])[0][0]
+    def limits(self, threads, size):
+        return machine.peak_flops(threads), machine.bandwidths([size])[0][0]
 
     def profile(self, count, steps):
         """For the prompt and for decoding: each operator's calls in a step, and its least time for them."""
@@ -123,6 +123,13 @@ def bytes_per_token(config, count):
     return 4 * int(weights + 2 * config.layers * count * config.width)
 
 
+def least_seconds(config, count, peak, bandwidth):
+    """For a prompt: the layers' products at the peak rate, and the table of tokens at the bandwidth."""
+    weights = 4 * config.width**2 + 2 * config.width * config.inner_width
+    flops = 2 * config.layers * count * (weights + count * config.width)
+    return flops / peak + 4 * config.vocabulary * config.width / bandwidth
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prompts", nargs="*", type=int, default=[32, 128, 512], help="lengths of prompts, in tokens")
@@ -142,9 +149,10 @@ def main():
         ]
         ours = workers[0]
         loading, *_ = [worker.call("load", str(folder)) for worker in workers]
-        bandwidth = ours.call("bandwidth", bytes_per_token(config, 0))
-        print(f"{options.threads} threads; ready in {loading:.1f} s; memory is read at {bandwidth / 1e9:.1f} GB/s")
-        harness.print_row("tokens a second", *sides, *["ratio"][: len(sides) - 1], "of bandwidth", first_width=28)
+        peak, bandwidth = ours.call("limits", options.threads, bytes_per_token(config, 0))
+        print(f"{options.threads} threads; ready in {loading:.1f} s")
+        print(f"limits: {peak / 1e9:.0f} GFLOP/s, and {bandwidth / 1e9:.1f} GB/s from memory")
+        harness.print_row("tokens a second", *sides, *["ratio"][: len(sides) - 1], "of its limit", first_width=28)
         for count in options.prompts:
             for title, tokens, call in [
                 ("prompt of", count, ("prompt", count)),
@@ -155,7 +163,10 @@ def main():
                 logits = [worker.call("some_logits") for worker in workers]
                 np.testing.assert_allclose(logits[0], logits[-1], rtol=1e-4, atol=1e-3)
                 rates, ratios = [f"{tokens / it:.1f}" for it in times], [f"{it / times[0]:.2f}x" for it in times[1:]]
-                share = f"{bytes_per_token(config, count) / times[0] / bandwidth:.0%}" if tokens == 1 else ""
+                least = least_seconds(config, count, peak, bandwidth)
+                share = (
+                    f"{(least if call[0] == 'prompt' else bytes_per_token(config, count) / bandwidth) / times[0]:.0%}"
+                )
                 harness.print_row(f"{title} {count}", *rates, *ratios, share, first_width=28)
         for count in options.prompts if options.profile else []:
             harness.print_row(f"ms at {count} tokens", "prompt", "decoding", first_width=28)

@@ -16,6 +16,7 @@ from stratir._signature import OPERATORS, Parameter, Signature
 __all__ = ["register"]
 
 _SYMBOLIC_OPERATORS = {**OPERATORS, "min": torch.sym_min, "max": torch.sym_max}
+_CPU = torch.device("cpu")
 
 
 def register(name: str, *modules: Module, outputs: str | Sequence[str] = (), function: str | None = None) -> Any:
@@ -62,6 +63,10 @@ class _Operator:
         if len(set(self.outputs)) != len(self.outputs):
             raise Error(f"outputs names a parameter twice: {outputs}")
         self.inputs = [position for position in range(len(self.parameters)) if position not in self.outputs]
+        self.tensors = [position for position in self.inputs if self.parameters[position].kind != "scalar"]
+        self.dtypes = [getattr(torch, self.parameters[position].dtype) for position in self.outputs]
+        # The shapes of the last call's arguments and of its outputs, since the next call's are mostly the same.
+        self.last_shapes: tuple[list[Any] | None, list[list[Any]]] = None, []
         self.names = _schema_names(self.parameters)
         known = {variable: 1 for variable, position, _ in self.signature.sources() if position in self.inputs}
         for position in self.outputs:
@@ -97,19 +102,24 @@ class _Operator:
         results = ["Tensor"] * (len(self.outputs) + bool(self.signature.return_dtype))
         return f"({taken}) -> " + ("Tensor" if len(results) == 1 else f"({', '.join(results)})")
 
-    def _with_outputs(self, given: Sequence[Any], named: dict[str, Any]) -> tuple[list[Any], torch.device]:
-        """All of the function's arguments, and the device of the call."""
-        arguments: list[Any] = [None] * len(self.parameters)
-        for index, position in enumerate(self.inputs):
-            arguments[position] = given[index] if index < len(given) else named[self.names[position]]
-        devices = [argument.device for argument in arguments if isinstance(argument, torch.Tensor)]
-        device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+    def _spread(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        """All of the function's arguments, with None for the outputs."""
+        arguments = [*given, *(named[self.names[position]] for position in self.inputs[len(given) :])]
+        for position in sorted(self.outputs):
+            arguments.insert(position, None)
+        return arguments
+
+    def _output_shapes(self, arguments: list[Any]) -> list[list[Any]]:
         variables = self.signature.variables(arguments) if self.outputs else {}
-        for position in self.outputs:
-            output = self.parameters[position]
-            shape = [size.value(variables, _SYMBOLIC_OPERATORS) for size in output.shape]
-            arguments[position] = torch.empty(shape, dtype=getattr(torch, output.dtype), device=device)
-        return arguments, device
+        outputs = (self.parameters[position] for position in self.outputs)
+        return [[size.value(variables, _SYMBOLIC_OPERATORS) for size in output.shape] for output in outputs]
+
+    def _allocate(self, arguments: list[Any], shapes: list[list[Any]]) -> torch.device:
+        """Puts the outputs in their places, and gives the device of the call."""
+        device = next((arguments[position].device for position in self.tensors if not arguments[position].is_cpu), _CPU)
+        for position, shape, dtype in zip(self.outputs, shapes, self.dtypes, strict=True):
+            arguments[position] = torch.empty(shape, dtype=dtype, device=device)
+        return device
 
     def _results(self, arguments: list[Any], value: object, device: torch.device) -> Any:
         results = [arguments[position] for position in self.outputs]
@@ -118,17 +128,20 @@ class _Operator:
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def run_on_shapes(self, *given: Any, **named: Any) -> Any:
-        arguments, device = self._with_outputs(given, named)
-        return self._results(arguments, 0, device)
+        arguments = self._spread(given, named)
+        return self._results(arguments, 0, self._allocate(arguments, self._output_shapes(arguments)))
 
     def run(self, *given: Any, **named: Any) -> Any:
-        arguments, device = self._with_outputs(given, named)
-        passed = [
-            argument if parameter.kind == "scalar" or parameter.strides else argument.contiguous()
-            for parameter, argument in zip(self.parameters, arguments, strict=True)
-        ]
-        value = self.calls.get(device.type, self.fallback)(*passed)
-        for parameter, argument, stand_in in zip(self.parameters, arguments, passed, strict=True):
-            if parameter.is_written and stand_in is not argument:
-                argument.copy_(stand_in)
+        arguments = self._spread(given, named)
+        key, last = [getattr(argument, "shape", argument) for argument in arguments], self.last_shapes
+        if last[0] != key:
+            last = self.last_shapes = key, self._output_shapes(arguments)
+        device, copied = self._allocate(arguments, last[1]), {}
+        for position in self.tensors:
+            if not arguments[position].is_contiguous() and not self.parameters[position].strides:
+                copied[position], arguments[position] = arguments[position], arguments[position].contiguous()
+        value = self.calls.get(device.type, self.fallback)(*arguments)
+        for position, original in copied.items():
+            if self.parameters[position].is_written:
+                original.copy_(arguments[position])
         return self._results(arguments, value, device)
