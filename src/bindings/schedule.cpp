@@ -2,6 +2,7 @@
 
 #include "bindings/convert.h"
 #include "ir/build.h"
+#include "schedule/marked_loops.h"
 #include "support/error.h"
 
 namespace stratir::bindings {
@@ -85,6 +86,17 @@ nb::object built_in_intrinsic(nb::handle name) {
   return found ? nb::object(nb::make_tuple(found->description, found->implementation)) : nb::none();
 }
 
+ir::Function tensorize_marked_loops(const ir::Function& function, const nb::list& given) {
+  const auto part = [](nb::handle one) {
+    return one.is_none() ? std::nullopt : std::optional(nb::cast<ir::Function>(one));
+  };
+  std::vector<schedule::StageIntrinsic> intrinsics;
+  for (const nb::handle parts : given)
+    intrinsics.push_back(
+        {nb::cast<ir::Function>(parts[0]), nb::cast<ir::Function>(parts[1]), part(parts[2]), part(parts[3])});
+  return schedule::tensorize_marked_loops(function, intrinsics);
+}
+
 void replay(Schedule& self, const Trace& trace) {
   self.use_intrinsics(registered_intrinsic);
   self.replay(trace.instructions);
@@ -99,6 +111,7 @@ nb::list apply(Schedule& self, nb::handle name, nb::handle arguments) {
 }  // namespace
 
 void bind_schedule(nb::module_& module) {
+  module.def("tensorize_marked_loops", tensorize_marked_loops);
   module.def("built_in_intrinsic", built_in_intrinsic, nb::arg().none());
   module.def("check_intrinsic", [](const ir::Function& description, const ir::Function& implementation) {
     schedule::check_intrinsic({description, implementation});

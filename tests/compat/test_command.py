@@ -148,7 +148,7 @@ def test_a_missing_name_can_be_probed():
         "import tvm.relay.testing",
         "from tvm import auto_scheduler, meta_schedule as ms, rpc",
         "from tvm.contrib import cc, nvcc",
-        "from tvm.s_tir.tensor_intrin.cuda import *",
+        "from tvm.s_tir.tensor_intrin.x86 import *",
         "from tvm.script import relax as R",
         "from tvm.script.ir_builder import IRBuilder",
     ],

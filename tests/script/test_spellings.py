@@ -87,6 +87,10 @@ def test_printed_text_has_its_dialect_in_a_comment(comment, line):
 @pytest.mark.parametrize(
     ("body", "name"),
     [
+        (
+            'T.ptx_mma("int32", "m8n8k128", "row", "col", "int1", "int1", "int32", *[A.data, 0] * 3, 0, "xor")',
+            "ptx_mma",
+        ),
         ("T.tvm_bmma_sync(A.data, 0, A.data, 0, A.data, 0, A.data, 0)", "tvm_bmma_sync"),
         ('T.ptx_cp_async_bulk("uint8", A.data, 0, A.data, 4, 16, 0)', "ptx_cp_async_bulk"),
         ("T.ptx.wgmma.wait_group(0)", "ptx.wgmma.wait_group"),

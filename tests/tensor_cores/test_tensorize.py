@@ -154,10 +154,10 @@ def test_scalars_and_sizes_are_found():
         ({"dtype": "int32", "sum_type": "int32"}, [4, 8, 2], "test.update", "which is float32 and not int32"),
         ({"m": 7}, [4, 8, 2], "test.update", "predicate"),
         (
-            {},
+            {"dtype": "float16"},
             [16, 16, 16],
             "wmma_sync_16x16x16_f16f16f32",
-            "in the scope global, and the intrinsic's 'C' in wmma.accumulator",
+            "in the scope global, and the intrinsic's 'A' in wmma.matrix_a",
         ),
         ({}, [4, 8, 2], "wmma_sync_16x16x16_f16f16s32", "no intrinsic named"),
     ],

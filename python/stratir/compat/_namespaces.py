@@ -55,6 +55,7 @@ NAMESPACES = {
             "analysis analysis.analysis": ("_analysis",),
             "schedule schedule.schedule schedule.trace": ("_schedules",),
             "tensor_intrin tensor_intrin.cuda": ("_tensor_intrin_cuda", "_tensor_intrin_cuda:CONSTANTS"),
+            "tensor_intrin.dot_product_common": ("_tensor_intrin_dp4a", "_tensor_intrin_dp4a:CONSTANTS"),
             "schedule.testing": ("_schedules:TESTING",),
         },
     ),
@@ -91,7 +92,7 @@ _ABSENT = {
     "tvm.te": "autodiff hybrid",
     "tvm.tir tvm.tirx tvm.s_tir": """
         meta_schedule schedule.analysis schedule.state schedule.transform usmp
-        tensor_intrin.arm_cpu tensor_intrin.dot_product_common tensor_intrin.hexagon tensor_intrin.metal
+        tensor_intrin.arm_cpu tensor_intrin.hexagon tensor_intrin.metal
         tensor_intrin.riscv_cpu tensor_intrin.rocm tensor_intrin.x86
     """,
     "tvm.script tvm.script.parser": "ir_builder printer relax",

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from stratir import te
-from stratir._core import IRModule, PrimFunc, _make
+from stratir._core import IRModule, PrimFunc, _error, _make, check_intrinsic
 from stratir.compat._build import as_module
+from stratir.compat._operators import decl_buffer, stmt_seq
 from stratir.script import T
 from stratir.te import _operations, _reductions, _tensor
 from stratir.te._axes import Range
+from stratir.te._intrinsics import StageIntrinsic
 
 NATIVE = {
     **{name: getattr(te, name) for name in te.__all__ if name != "create_prim_func"},
@@ -24,6 +26,7 @@ __all__ = [
     "ScheduleOps",
     "SchedulePostProcToPrimFunc",
     "create_prim_func",
+    "decl_tensor_intrin",
     "tag_scope",
 ]
 
@@ -52,6 +55,35 @@ class tag_scope:
 def create_prim_func(ops: list[Any], index_dtype_override: str | None = None) -> PrimFunc:
     """The width of indices needs no override: their arithmetic is exact."""
     return te.create_prim_func(ops)
+
+
+def decl_tensor_intrin(
+    op: Any,
+    fcompute: Callable[..., Any],
+    name: str = "tensor_intrin",
+    binds: dict[Any, Any] | None = None,
+    scalar_params: list[Any] | None = None,
+    default_buffer_params: dict[str, Any] | None = None,
+) -> StageIntrinsic:
+    """`fcompute(inputs, outputs)` gives a statement over buffers that does what `op` does, or (body, reset, update)."""
+    if not isinstance(op, _tensor.ComputeOp):
+        raise _error(f"the intrinsic '{name}' needs the operation of a te.compute, and got a {type(op).__name__}")
+    inputs, scalars = list(op.input_tensors), list(scalar_params or ())
+    tensors = [*inputs, *map(op.output, range(op.num_outputs))]
+    bound, options = binds or {}, default_buffer_params or {}
+    buffers = [bound[t] if t in bound else decl_buffer(t.shape, t.dtype, t.op.name, **options) for t in tensors]
+    made = fcompute(buffers[: len(inputs)], buffers[len(inputs) :], *([scalars] if scalars else []))
+    body, reset, update = [*made, None, None][:3] if isinstance(made, list | tuple) else (made, None, None)
+
+    def function(part: Any, params: list[Any]) -> Any:
+        return None if part is None else _make("Function", params=params, body=stmt_seq(part))
+
+    description = te.create_schedule(op)._lower([*tensors, *scalars])
+    whole = function(body if body is not None else stmt_seq(reset, update), [*buffers, *scalars])
+    check_intrinsic(description, whole)
+    return StageIntrinsic(
+        description, whole, function(reset, [*buffers, *scalars]), function(update, [*buffers, *scalars])
+    )
 
 
 def AutoInlineInjective(schedule: te.Schedule) -> None:

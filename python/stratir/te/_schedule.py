@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from stratir._core import Buffer, PrimFunc, _create_function, _error, _Operation, _StageGraph
+from stratir._core import Buffer, PrimFunc, _create_function, _error, _Operation, _StageGraph, tensorize_marked_loops
+from stratir.te import _intrinsics
 from stratir.te._axes import IterVar, as_index
 from stratir.te._tensor import Operation, ScanOp, Tensor
 
@@ -111,6 +112,12 @@ class Stage:
         """Pad the buffer until the stride of `axis` is `offset` modulo `factor`."""
         self._apply("storage_align", axis, factor, offset)
 
+    def tensorize(self, var: IterVar, tensor_intrin: object) -> None:
+        """Replace this loop and those inside it by what `tvm.te.decl_tensor_intrin` of `stratir.compat` has made."""
+        if not isinstance(tensor_intrin, _intrinsics.StageIntrinsic):
+            raise _error(f"tensorize takes what decl_tensor_intrin gives, and got a {type(tensor_intrin).__name__}")
+        self._apply("annotate", var, _intrinsics.MARK, _intrinsics.position_of(tensor_intrin))
+
     def double_buffer(self) -> None:
         """Keep two copies, and fill one for the next trip of the loop while the other is read."""
         self._apply("double_buffer")
@@ -172,7 +179,8 @@ class Schedule:
         return Operation._of(self[tensor]._apply("rfactor", axis, factor_axis))._outputs()
 
     def _lower(self, arguments: Sequence[Any], binds: Mapping[Tensor, Buffer] | None = None) -> PrimFunc:
-        return self._graph.lower(_parameters(arguments, binds or {}))
+        function = self._graph.lower(_parameters(arguments, binds or {}))
+        return tensorize_marked_loops(function, _intrinsics.used) if _intrinsics.used else function
 
 
 def _parameters(arguments: Sequence[Any], binds: Mapping[Tensor, Buffer]) -> list[Any]:

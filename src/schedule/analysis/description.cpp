@@ -167,11 +167,6 @@ class DescriptionMatcher {
   bool same_element(const Expr& given, const Expr& wanted) {
     const auto &ours = given.get<Load>(), &theirs = wanted.get<Load>();
     if (given.dtype() != wanted.dtype() || ours.indices.size() < theirs.indices.size()) return unlike(given, wanted);
-    if (ours.buffer->scope != theirs.buffer->scope) {
-      reason_ = cat("'", ours.buffer->name, "' is in the scope ", name_of(ours.buffer->scope),
-                    ", and the intrinsic's '", theirs.buffer->name, "' in ", name_of(theirs.buffer->scope));
-      return false;
-    }
     const auto [entry, is_new] = found_.regions.try_emplace(theirs.buffer, Region{ours.buffer, {}});
     if (entry->second.buffer != ours.buffer) return unlike(given, wanted);
     const size_t dropped = ours.indices.size() - theirs.indices.size();

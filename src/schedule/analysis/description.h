@@ -11,8 +11,8 @@ struct DescriptionMatch {
   ir::Substitution scalars;
 };
 
-/// Refuses, with the first thing that differs, unless the block's body does what `description` does. Names, inner
-/// blocks, loops of one trip, the form of an index and the order of the operands of `+` and `*` do not count.
+/// Refuses, with the first thing that differs, unless the block's body does what `description` does. Names, scopes,
+/// inner blocks, loops of one trip, the form of an index and the order of the operands of `+` and `*` do not count.
 [[nodiscard]] DescriptionMatch match_description(const Tree& tree, const Site& block, const ir::Function& description);
 
 }  // namespace stratir::schedule

@@ -64,8 +64,10 @@ Block instantiate(const Site& site, const TensorIntrinsic& intrinsic, const Desc
   std::vector<Match> views;
   for (size_t at = 0; at < implementation.params.size(); ++at) {
     const Param &described = intrinsic.description.params[at], &param = implementation.params[at];
-    if (param.buffer ? !found.regions.contains(described.buffer) : !found.scalars.contains(described.var))
-      refuse(site, cat("the description does not use its parameter '", described.var->name, "'"));
+    if (param.buffer ? !found.regions.contains(described.buffer) : !found.scalars.contains(described.var)) {
+      if (!uses(made.body, param.var) && !(param.buffer && touches(made.body, param.buffer))) continue;
+      refuse(site, cat("the implementation uses '", described.var->name, "', and the description does not"));
+    }
     if (!param.buffer) {
       values[param.var] = found.scalars.at(described.var);
       continue;
@@ -92,6 +94,17 @@ void tensorize(Program& program, const Site& site, const TensorIntrinsic& intrin
   }
   if (!site.block()->matches.empty()) refuse(site, cat(site, " has views already"));
   const DescriptionMatch found = match_description(program.tree(), site, intrinsic.description);
+  for (const Param& param : intrinsic.description.params) {
+    const auto region = found.regions.find(param.buffer);
+    if (region == found.regions.end() || region->second.buffer->scope == param.buffer->scope) continue;
+    refuse(site, cat("'", region->second.buffer->name, "' is in the scope ", name_of(region->second.buffer->scope),
+                     ", and the intrinsic's '", param.buffer->name, "' in ", name_of(param.buffer->scope)));
+  }
+  replace_by_intrinsic(program, site, intrinsic, found);
+}
+
+void replace_by_intrinsic(Program& program, const Site& site, const TensorIntrinsic& intrinsic,
+                          const DescriptionMatch& found) {
   require_no_aliases(site, intrinsic.description, found);
   Facts facts(program.tree(), site);
   const Block made = instantiate(site, intrinsic, found, facts);

@@ -137,8 +137,10 @@ Object fragment_call(Call& call) {
   const auto intrinsic = call.detail<Intrinsic>();
   const ir::IntrinsicInfo& info = ir::info_of(intrinsic);
   const size_t arity = intrinsic == Intrinsic::ptx_mma ? 13 : static_cast<size_t>(info.arity);
-  if (intrinsic >= Intrinsic::ptx_mma && !call.has("dtype") && call.rest.size() == arity + 1)
+  if (intrinsic >= Intrinsic::ptx_mma && !call.has("dtype") && call.rest.size() > arity)
     static_cast<void>(call.take_dtype());
+  // One more names an operation on single bits.
+  if (intrinsic == Intrinsic::ptx_mma && call.rest.size() > arity) return kept(call, info.name, dtypes::handle);
   if (call.rest.size() != arity)
     throw Error(cat(call.name(), " takes ", arity, " operands, and got ", call.rest.size()));
   return ir::Expr(ir::Call{dtypes::handle, intrinsic, call.operands()}, call.span);
