@@ -70,6 +70,7 @@ for tile in range(8):
     for lane in T.vectorized(8):
         if tile * 8 + lane < 61:
             Y[{i}, tile * 8 + lane] = X[{i}, tile * 8 + lane] + 1.0"""
+ELIF = "elif K[t] == {i}:\n    Y[{i}, t] = 1.0"
 GUARDED = "if a * 8 + b < 61:\n    Y[{i}, a * 8 + b] += 1.0"
 STAGE = 'S = T.alloc_buffer(({}, 64), "float32", scope="shared")\n'
 
@@ -80,14 +81,8 @@ SHAPES = {
     "statements in a loop": (100, lambda n: kernel(under("for k in range(8)", each(n, "F[{i} * 64 + t] += X[k, t]")))),
     "updates of one scalar": (200, lambda n: kernel(f"s = X[0, t]\n{each(n, 's = s * X[{i}, t]')}\nY[0, t] = s")),
     "branches": (200, lambda n: kernel(each(n, "if K[t] > {i}:\n    Y[{i}, t] = 1.0"))),
-    "a chain of elif": (
-        30,
-        lambda n: kernel("if K[t] < 0:\n    pass\n" + each(n, "elif K[t] == {i}:\n    Y[{i}, t] = 1.0")),
-    ),
-    "a long condition": (
-        30,
-        lambda n: kernel(f"if {' and '.join(f'X[{i}, t] > 0.0' for i in range(n))}:\n    K[t] = 1"),
-    ),
+    "a chain of elif": (30, lambda n: kernel("if K[t] < 0:\n    pass\n" + each(n, ELIF))),
+    "a long condition": (30, lambda n: kernel("K[t] = " + " and ".join(f"X[{i}, t] > 0.0" for i in range(n)))),
     "loops": (100, lambda n: kernel(each(n, "for k in range(3):\n    Y[{i}, t] += X[k, t]"))),
     "reductions": (100, lambda n: kernel(each(n, REDUCTION))),
     "ragged vector loops": (50, lambda n: one_block(each(n, RAGGED))),

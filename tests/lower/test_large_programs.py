@@ -74,6 +74,12 @@ def test_a_long_condition_in_a_vector_loop():
     assert_computes(program, [x], [np.int32(wanted)], compiled=True)
 
 
+def test_nesting_that_wgsl_does_not_take_is_refused():
+    steps = "".join(f"v = T.meta_var(T.if_then_else(X[t] == {i}, X[{i % 64}], v))\n" for i in range(200))
+    with pytest.raises(stratir.Error, match=r"(?s)too deeply for WGSL.*<script>:"):
+        stratir.build(parse_body(kernel(f"v = T.meta_var(X[t])\n{steps}Y[t] = v"), PARAMETERS), "webgpu")
+
+
 ROWS, COLUMNS = 40_000, 60_000
 
 

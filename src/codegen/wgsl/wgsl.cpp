@@ -291,10 +291,23 @@ class WgslPrinter final : public Printer {
   bool uses_half_ = false;
 };
 
+void check_nesting(std::string_view source, const Span& kernel) {
+  constexpr int most_braces = 127;
+  int depth = 0;
+  for (const char letter : source) {
+    depth += letter == '{' ? 1 : letter == '}' ? -1 : 0;
+    if (depth < most_braces) continue;
+    throw Error(kernel,
+                cat("this kernel nests its branches and loops too deeply for WGSL, whose limit is ", most_braces))
+        .help("write a long chain of T.if_then_else as 'elif', or look the value up in a buffer");
+  }
+}
+
 PrintedKernel print_wgsl(const Function& kernel, const std::string& entry, const Target& target) {
   Shader shader = make_shader(kernel, target, 1);
   const Function body{.body = without_stray_constants(show_uniformity(shader))};
   PrintedKernel printed = WgslPrinter(body, shader).run(entry);
+  check_nesting(printed.source, kernel.body.span() ? kernel.body.span() : kernel.span);
   printed.failures = std::move(shader.failures);
   printed.dynamic_shared = std::move(shader.dynamic_shared);
   return printed;
