@@ -19,7 +19,7 @@ from stratir.script import from_source
 GOAL = 15
 # Less than this is the allocator's doing and not the program's.
 LEAST_MEGABYTES = 1.0
-TENSORS = 'X: T.Buffer((4096, 64)), Y: T.Buffer((4096, 64)), F: T.Buffer((2**18,)), K: T.Buffer((64,), "int32"), size: T.int32'
+TENSORS = 'X: T.Buffer((4096, 64)), Y: T.Buffer((4096, 64)), F: T.Buffer(2**18), K: T.Buffer(64, "int32"), n: T.int32'
 
 
 def each(count, line):
@@ -114,7 +114,7 @@ SHAPES = {
         100,
         lambda n: kernel(f"Y[0, t] = X[({' + '.join(f't // {i + 2}' for i in range(n))}) % 4096, t]"),
     ),
-    "a long product": (20, lambda n: kernel(f"K[t] = K[({' * '.join(f'(t + size + {i})' for i in range(n))}) % 64]")),
+    "a long product": (20, lambda n: kernel(f"K[t] = K[({' * '.join(f'(t + n + {i})' for i in range(n))}) % 64]")),
     "named subexpressions": (
         200,
         lambda n: kernel(f"v0: T.let = K[t]\n{each(n, 'v{next}: T.let = v{i} * v{i} + t')}\nK[t] = v{n}"),

@@ -307,7 +307,7 @@ PrintedKernel print_wgsl(const Function& kernel, const std::string& entry, const
   Shader shader = make_shader(kernel, target, 1);
   const Function body{.body = without_stray_constants(show_uniformity(shader))};
   PrintedKernel printed = WgslPrinter(body, shader).run(entry);
-  check_nesting(printed.source, kernel.body.span() ? kernel.body.span() : kernel.span);
+  check_nesting(printed.code, kernel.body.span() ? kernel.body.span() : kernel.span);
   printed.failures = std::move(shader.failures);
   printed.dynamic_shared = std::move(shader.dynamic_shared);
   return printed;
