@@ -90,11 +90,13 @@ format: $(VENV)/has-lint
 	clang-format -i $(CPP_FILES)
 
 # CASES names more programs to time: files or folders of cases, as bench/harness.py describes them.
+# TORCH names a Python that has PyTorch.
 bench: build-tests $(PEER)/has-peer
 	for script in latency cpu_kernels shared_memory $(if $(CASES),opencl_kernels); do \
 	  python bench/$$script.py --peer $(PEER)/bin/python $(CASES) || exit; done
 	python bench/schedule.py --peer $(PEER)/bin/python
 	python bench/simulator.py
+	python bench/operators.py $(if $(TORCH),--torch $(TORCH))
 
 # PyTorch and Triton come from the system's Python, if the environment lacks them.
 bench-gpu: build

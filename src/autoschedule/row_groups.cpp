@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 
 #include "autoschedule/stages.h"
 #include "ir/build.h"
@@ -14,6 +15,8 @@ namespace {
 using namespace ir;
 using Member = RowGroup::Member;
 
+/// Proving that blocks can share a loop takes time for each pair of them, and a longer chain gains little more.
+constexpr size_t most_members = 20;
 constexpr int no_axis = -1;
 constexpr int any_axis = -2;
 
@@ -47,6 +50,7 @@ class GroupFinder {
   explicit GroupFinder(Scheduler& sch) : sch_(sch) {}
 
   void add(const Handle& block) {
+    sites_[block] = &sch_.site(block);
     RowGroup group = alone(block);
     for (size_t i = groups_.size(); i-- > 0;) {
       const auto joined = join(groups_[i], group);
@@ -60,9 +64,12 @@ class GroupFinder {
   std::vector<RowGroup> finish() { return std::move(groups_); }
 
  private:
+  [[nodiscard]] const Site& site(const Handle& block) const { return *sites_.at(block); }
+  [[nodiscard]] const Block& block_of(const Handle& block) const { return *site(block).block(); }
+
   [[nodiscard]] RowGroup alone(const Handle& handle) const {
     RowGroup group{{{handle, {}}}, {}};
-    const std::vector<BlockAxis>& axes = sch_.block(handle).axes;
+    const std::vector<BlockAxis>& axes = block_of(handle).axes;
     for (size_t i = 0; i < axes.size(); ++i) {
       if (axes[i].axis_kind != AxisKind::spatial || is_integer(axes[i].domain.extent, 1)) continue;
       group.members[0].axes.push_back(static_cast<int>(i));
@@ -71,24 +78,30 @@ class GroupFinder {
     return group;
   }
 
-  [[nodiscard]] bool holds(const RowGroup& group, const Site& site) const {
+  [[nodiscard]] bool holds(const RowGroup& group, const Site& leaf) const {
     return std::any_of(group.members.begin(), group.members.end(),
-                       [&](const Member& member) { return &sch_.site(member.block) == &site; });
+                       [&](const Member& member) { return &site(member.block) == &leaf; });
+  }
+
+  [[nodiscard]] bool reduces(const RowGroup& group) const {
+    return std::any_of(group.members.begin(), group.members.end(), [&](const Member& member) {
+      return schedule::has_axis(block_of(member.block), AxisKind::reduce);
+    });
   }
 
   [[nodiscard]] bool has_full_reduction(const RowGroup& group) const {
     return std::any_of(group.members.begin(), group.members.end(), [&](const Member& member) {
-      return schedule::has_axis(sch_.block(member.block), AxisKind::reduce) && alone(member.block).rows.empty();
+      return schedule::has_axis(block_of(member.block), AxisKind::reduce) && alone(member.block).rows.empty();
     });
   }
 
   /// The joined group runs where its last member stands, so nothing that the others would pass may depend on them.
   [[nodiscard]] bool can_move_down(const RowGroup& early, const RowGroup& late) const {
-    const size_t end = sch_.site(late.members.back().block).order;
+    const size_t end = site(late.members.back().block).order;
     for (const Site* leaf : sch_.root()->leaves()) {
       if (leaf->order > end || holds(early, *leaf) || holds(late, *leaf)) continue;
       for (const Member& member : early.members) {
-        const Site& moved = sch_.site(member.block);
+        const Site& moved = site(member.block);
         if (moved.order < leaf->order && (writes_into(moved, *leaf) || writes_into(*leaf, moved))) return false;
       }
     }
@@ -109,7 +122,7 @@ class GroupFinder {
 
   void pair_up(Pairing& pairing, const Member& early, const std::vector<Region>& theirs, const Member& late,
                const std::vector<Region>& ours, bool needs_rows = false) const {
-    const Block &other = sch_.block(early.block), &block = sch_.block(late.block);
+    const Block &other = block_of(early.block), &block = block_of(late.block);
     for (const Region& their : theirs) {
       for (const Region& our : ours) {
         if (our.buffer->data != their.buffer->data) continue;
@@ -130,7 +143,7 @@ class GroupFinder {
     Pairing pairing{std::vector<int>(early.rows.size(), any_axis)};
     const auto for_each_pair = [&](FunctionRef<void(const Member&, const Block&, const Member&, const Block&)> visit) {
       for (const Member& a : early.members) {
-        for (const Member& b : late.members) visit(a, sch_.block(a.block), b, sch_.block(b.block));
+        for (const Member& b : late.members) visit(a, block_of(a.block), b, block_of(b.block));
       }
     };
     for_each_pair([&](const Member& a, const Block& first, const Member& b, const Block& second) {
@@ -150,6 +163,7 @@ class GroupFinder {
   }
 
   [[nodiscard]] std::optional<RowGroup> join(const RowGroup& early, const RowGroup& late) const {
+    if (early.members.size() + late.members.size() > most_members) return std::nullopt;
     const Pairing pairing = pair_rows(early, late);
     if (!pairing.is_linked || !can_move_down(early, late)) return std::nullopt;
     RowGroup joined;
@@ -161,11 +175,10 @@ class GroupFinder {
       places.push_back(place);
       joined.rows.push_back(early.rows[row]);
     }
-    const auto can_lose_rows = [&](const RowGroup& group) {
-      return group.rows.empty() || std::none_of(group.members.begin(), group.members.end(), [&](const Member& member) {
-               return schedule::has_axis(sch_.block(member.block), AxisKind::reduce);
-             });
-    };
+    // A vector of scales that is broadcast would force its axis on the group as the rows.
+    const bool is_broadcast = !reduces(early) && kept.size() == early.rows.size() && kept.size() < late.rows.size();
+    if (is_broadcast) return std::nullopt;
+    const auto can_lose_rows = [&](const RowGroup& group) { return group.rows.empty() || !reduces(group); };
     const bool is_one_row = has_full_reduction(early) || has_full_reduction(late);
     if (kept.empty() && !(is_one_row && can_lose_rows(early) && can_lose_rows(late))) return std::nullopt;
 
@@ -178,11 +191,12 @@ class GroupFinder {
     take(early, kept);
     take(late, places);
     std::sort(joined.members.begin(), joined.members.end(),
-              [&](const Member& a, const Member& b) { return sch_.site(a.block).order < sch_.site(b.block).order; });
+              [&](const Member& a, const Member& b) { return site(a.block).order < site(b.block).order; });
     return joined;
   }
 
   Scheduler& sch_;
+  std::unordered_map<Handle, const Site*> sites_;
   std::vector<RowGroup> groups_;
 };
 

@@ -11,7 +11,7 @@ import stratir
 from stratir import te
 from stratir._autoschedule import schedule_with
 from stratir._inputs import made_up_arguments
-from stratir.script import from_source
+from stratir.script import T, from_source
 
 SEEDS = range(*map(int, os.environ.get("STRATIR_GRAPH_SEEDS", "0:16").split(":")))
 
@@ -127,6 +127,18 @@ def test_empty_and_single_axes(shape):
     assert_same_results(program, stratir.autoschedule(program))
 
 
+def test_a_vector_of_scales_does_not_break_up_the_rows():
+    def build(x):
+        squares = graphs.energy(x, [1])
+        scale = te.compute(x.shape[1:], lambda j: te.exp(x[0, j]), "scale")
+        return te.compute(x.shape, lambda i, j: x[i, j] / squares[i] * scale[j])
+
+    program = graphs.program_of(build, (500, 300))
+    sch = stratir.autoschedule(program)
+    assert ["T.parallel" in header for header in outer_loops(sch)] == [False, True]
+    assert_same_results(program, sch)
+
+
 def test_small_work_gets_no_threads():
     assert "parallel" not in stratir.autoschedule(graphs.program_of(graphs.gelu, (8, 64))).mod.script()
 
@@ -196,6 +208,44 @@ def test_a_wavefront_stays_serial():
         Y[i + 1, j + 1] = (Y[i, j + 1] + Y[i + 1, j]) * 0.5 + X[i, j]""")
     sch = stratir.autoschedule(program)
     assert "parallel" not in sch.mod.script()
+    assert_same_results(program, sch)
+
+
+BLOCKS_AS_WRITTEN = {
+    "a scatter": "Y[T.Cast('int32', T.abs(X[vi, vj]) * 9.0), vj] = X[vi, vj]",
+    "a histogram": "Y[0, T.Cast('int32', T.abs(X[vi, vj]) * 9.0)] += 1.0",
+    "the last one wins": "Y[0, vj] = X[vi, vj]",
+    "a sum over a spatial axis": "Y[vi, 0] = Y[vi, 0] * 0.5 + X[vi, vj]",
+    "a scan over a spatial axis": "Y[vi, vj] = Y[T.max(vi - 1, 0), vj] * 0.5 + X[vi, vj]",
+    "in place": "X[vi, vj] = X[299 - vi, 999 - vj] + 1.0",
+    "under a condition": "if X[vi, vj] > 0.0: Y[vi, vj] = X[vi, vj]",
+}
+
+
+@pytest.mark.parametrize("name", BLOCKS_AS_WRITTEN)
+def test_a_block_that_works_unscheduled_still_works(name):
+    program = loops_over_x_and_y(f"""
+    for j, i in T.grid(1000, 300):
+        with T.sblock("work"):
+            vj, vi = T.axis.remap("SS", [j, i])
+            {BLOCKS_AS_WRITTEN[name]}""")
+    assert_same_results(program, stratir.autoschedule(program), rounded=True)
+
+
+def test_a_norm_by_welfords_update_is_one_loop_over_rows():
+    def combine(a, b):
+        count, gap = a[0] + b[0], b[1] - a[1]
+        share = b[0] / T.max(count, 1.0)
+        return count, a[1] + gap * share, a[2] + b[2] + gap * gap * a[0] * share
+
+    def build(x):
+        welford = te.comm_reducer(combine, lambda *_: (0, 0, 0))
+        count, mean, squares = graphs.reduce(welford, x, [1], lambda value, *_: (T.float32(1), value, T.float32(0)))
+        return graphs.normalized(x, [1], mean, graphs.by_row(lambda a, b: a / b, squares, [], count))
+
+    program = graphs.program_of(build, (200, 777))
+    sch = stratir.autoschedule(program)
+    assert_one_parallel_nest(sch)
     assert_same_results(program, sch)
 
 

@@ -23,7 +23,8 @@ void accumulate_in_registers(Scheduler& sch, const Nest& nest) {
   const bool is_unrolled =
       nest.terms() <= most_unrolled_terms && nest.cost < 16 &&
       std::all_of(nest.dims.begin(), nest.dims.end(), [](const Dim& dim) { return dim.is_constant || !dim.reduces; });
-  const int64_t registers = sch.choose(nest.block, "registers", {1, 2, 4, 8}, is_unrolled ? 1 : accumulators);
+  const int64_t registers =
+      sch.choose(nest.block, "registers", {1, 2, 4, 8}, is_unrolled || nest.gathers_rows() ? 1 : accumulators);
   const Handle lanes = take_lanes(sch, nest.dims.back(), std::min<int64_t>(registers * nest.lanes, 128), order);
   order.insert(order.end(), terms.begin(), terms.end());
   order.push_back(lanes);
@@ -70,7 +71,8 @@ bool finish_inner_loops(Scheduler& sch, const Nest& nest) {
   if (nest.dims.empty()) return false;
   const Dim& last = nest.dims.back();
   if (last.reduces || last.steps[0] != 1) return true;
-  if (nest.reduces && (nest.terms() <= most_window_terms || last.size <= 2 * accumulators * nest.lanes))
+  if (nest.reduces &&
+      (nest.terms() <= most_window_terms || nest.gathers_rows() || last.size <= 2 * accumulators * nest.lanes))
     return !sch.attempt([&] { accumulate_in_registers(sch, nest); });
   if (!nest.has_guarded_loads) return true;
   Handles rest;

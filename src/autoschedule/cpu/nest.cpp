@@ -226,6 +226,8 @@ bool Nest::is_constant() const {
   return std::all_of(dims.begin(), dims.end(), [](const Dim& dim) { return dim.is_constant; });
 }
 
+bool Nest::gathers_rows() const { return reduces && !dims.back().reduces && std::abs(dims.back().steps[main]) > 4; }
+
 double Nest::cycles() const {
   if (dims.empty()) return 1;
   const double scalar = static_cast<double>(cost + 1) / 2;

@@ -39,6 +39,8 @@ struct Nest {
   [[nodiscard]] double instances() const;
   [[nodiscard]] double terms() const;  ///< For each result.
   [[nodiscard]] bool is_constant() const;
+  /// Whether each lane of a reduction walks a row of its own, since its terms must come in order or are few.
+  [[nodiscard]] bool gathers_rows() const;
   /// A guess at the time on one core.
   [[nodiscard]] double cycles() const;
 };

@@ -152,9 +152,10 @@ class RowTiler {
     if (is_across_rows) {
       // Narrow strips defeat the prefetcher, so they may take more of the cache.
       const double fitting = column_tile_elements / length;
-      wanted = is_alone ? strip_elements : std::max(fitting, std::min(2 * fitting, 256.0));
+      wanted = is_alone || length == 1 ? strip_elements : std::max(fitting, std::min(2 * fitting, 256.0));
       least = std::min<double>(width, is_alone ? strip_elements : 4 * nest.lanes);
     }
+    if (nest.gathers_rows() && !has_halos()) wanted = least = nest.lanes;
     if (has_halos()) {
       least = is_across_rows ? std::min(8 * width, rows) : 1;
       wanted = halo_tile_elements / (is_across_rows ? 1 : length);

@@ -36,7 +36,8 @@ bool is_read_with_margins(const Site& block) {
 bool is_left_to_do(const Scheduler& sch, const Handle& block) {
   if (!sch.exists(block) || !is_untouched(sch.site(block))) return false;
   const auto is_loop = [](const Stmt& stmt) { return stmt.as<For>() || stmt.as<While>(); };
-  return !any_stmt(sch.block(block).body, is_loop) && kind_of(sch.site(block)) != StageKind::other;
+  return !any_stmt(sch.block(block).body, is_loop) && has_free_order(sch.block(block)) &&
+         kind_of(sch.site(block)) != StageKind::other;
 }
 
 void schedule_stages(Scheduler& sch) {

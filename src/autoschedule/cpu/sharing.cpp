@@ -27,12 +27,19 @@ double rough_cycles(const Stmt& stmt, bool& is_constant) {
   return cycles;
 }
 
-bool is_serial_and_pure(const Stmt& nest) {
+bool has_effects(const Stmt& stmt) {
+  return any_expr(stmt, [](const Expr& expr) { return expr.has_effect(); });
+}
+
+bool can_take_threads(const Stmt& nest) {
   const auto has_threads = [](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();
     return loop && (loop->loop_kind == LoopKind::parallel || loop->loop_kind == LoopKind::thread);
   };
-  return !any_stmt(nest, has_threads) && !any_expr(nest, [](const Expr& expr) { return expr.has_effect(); });
+  const auto is_bound_to_order = [](const Stmt& stmt) {
+    return stmt.as<Block>() && !has_free_order(stmt.get<Block>());
+  };
+  return !any_stmt(nest, has_threads) && !any_stmt(nest, is_bound_to_order) && !has_effects(nest);
 }
 
 /// Where the trips of a loop depend on each other, as steps in time do, it tries the loops inside.
@@ -71,6 +78,16 @@ bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool i
   return is_close ? sch.choose(block, "threads", {0, 1}, pays ? 1 : 0) != 0 : pays;
 }
 
+bool has_free_order(const Block& block) {
+  for (const BlockAxis& axis : block.axes) {
+    if (axis.axis_kind != AxisKind::spatial || is_integer(axis.domain.extent, 1)) continue;
+    const auto moves = [&](const Range& range) { return !range.min.reads_memory() && uses(range.min, axis.var); };
+    const auto is_apart = [&](const Region& write) { return std::ranges::any_of(write.ranges, moves); };
+    if (!std::ranges::all_of(block.writes, is_apart)) return false;
+  }
+  return !has_effects(block.body) && !has_effects(block.init);
+}
+
 bool share_among_threads(Scheduler& sch, const Handles& loops) {
   const auto plenty_of_tasks = static_cast<int64_t>(8 * enough_tasks(sch));
   Handles taken;
@@ -90,7 +107,7 @@ void share_remaining_loops(Scheduler& sch, const Handles& blocks) {
   for (const Handle& block : blocks) {
     if (!sch.exists(block)) continue;
     const Site& top = sch.site(block).below(*sch.root());
-    if (!top.loop() || !is_serial_and_pure(top.stmt)) continue;
+    if (!top.loop() || !can_take_threads(top.stmt)) continue;
     sch.attempt([&] {
       if (std::ranges::count(tops, sch.handle(top)) == 0) tops.push_back(sch.handle(top));
     });

@@ -10,6 +10,10 @@ namespace stratir::autoschedule::cpu {
 /// Whether this much work is worth waking threads for. Work of a symbolic size is, and the kernel decides at run time.
 [[nodiscard]] bool pays_for_threads(Scheduler& sch, const Handle& block, double cycles, bool is_constant);
 
+/// Whether the order of a block's runs is free as far as can be seen. Primitives take the word `spatial` for it, but a
+/// scatter, or a call with effects, works unscheduled whatever its axes are called.
+[[nodiscard]] bool has_free_order(const ir::Block& block);
+
 /// Fuses as many of the first of `loops`, which are one nest, as give plenty of tasks, and makes them parallel.
 bool share_among_threads(Scheduler& sch, const Handles& loops);
 
