@@ -93,7 +93,7 @@ class Server:
         return self.logits[::97].tolist()
 
     def limits(self, threads, size):
-        return machine.peak_flops(threads), machine.bandwidths([size])[0][0]
+        return machine.peak_flops(threads), max(read for read, _ in machine.bandwidths([size] * 10))
 
     def profile(self, count, steps):
         """For the prompt and for decoding: each operator's calls in a step, and its least time for them."""

@@ -151,3 +151,26 @@ def test_importing_loads_no_heavy_module():
     code = "import sys, stratir, stratir.script; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "torch", "wgpu", "ml_dtypes"} & set(loaded)
+
+
+def test_a_loop_of_negative_extent_does_not_make_large_work_look_small(tmp_path):
+    code = """
+    @T.prim_func
+    def mostly_empty(x: T.handle, edge: T.int32):
+        n = T.int32()
+        X = T.match_buffer(x, (n, 64), "float32")
+        for i in T.parallel(n, annotations={"parallel_if_large": 1}):
+            for j in range(64):
+                X[i, j] += 1
+            for j in range(T.min(edge, 64)):
+                X[i, j] += 1
+
+    module, x = stratir.build(mostly_empty), np.zeros((20000, 64), "float32")
+    before = len(os.listdir("/proc/self/task"))
+    module(x[:2], -100000)
+    assert len(os.listdir("/proc/self/task")) == before
+    module(x, -100000)
+    assert len(os.listdir("/proc/self/task")) == before + 1
+    assert (x[2:] == 1).all()
+    """
+    run_python(tmp_path, code, STRATIR_NUM_THREADS=2)

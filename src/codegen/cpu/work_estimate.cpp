@@ -30,7 +30,8 @@ class WorkEstimator {
     double straight = 1;
     Expr loops = real(0);
     add(loop.body, straight, loops);
-    return cast(dtypes::f32, trips) * (loops + real(straight));
+    // The extent of a loop over a ragged edge may be negative, which must not cancel the work of others.
+    return cast(dtypes::f32, max(trips, 0)) * (loops + real(straight));
   }
 
   [[nodiscard]] bool is_useful() const { return is_symbolic_ && !is_unknown_; }

@@ -121,9 +121,10 @@ class Pool {
     int64_t end = 0;
   };
 
-  /// Where part `index` starts, when `total` is cut into `parts` nearly equal ones.
+  /// Where part `index` starts, when `total` is cut into `parts` nearly equal ones. The larger parts are spread
+  /// out, so that the threads' shares are nearly equal too.
   static int64_t boundary(int64_t total, int64_t parts, int64_t index) {
-    return total / parts * index + std::min(index, total % parts);
+    return total / parts * index + total % parts * index / parts;
   }
 
   void start_workers() {
