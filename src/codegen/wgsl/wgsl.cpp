@@ -296,7 +296,7 @@ void check_nesting(std::string_view source, const Span& kernel) {
   int depth = 0;
   for (const char letter : source) {
     depth += letter == '{' ? 1 : letter == '}' ? -1 : 0;
-    if (depth < most_braces) continue;
+    if (depth <= most_braces) continue;
     throw Error(kernel,
                 cat("this kernel nests its branches and loops too deeply for WGSL, whose limit is ", most_braces))
         .help("write a long chain of T.if_then_else as 'elif', or look the value up in a buffer");
