@@ -82,8 +82,9 @@ int Compiler::add_storage(Storage storage) {
   return static_cast<int>(usages_.size()) - 1;
 }
 
-void Compiler::allocate(const ir::Buffer& buffer, bool is_arena) {
+void Compiler::allocate(const ir::Buffer& buffer, bool is_arena, bool is_movable) {
   const int storage = add_storage({.name = buffer->name, .scope = buffer->scope, .is_arena = is_arena});
+  usages_[storage].is_movable = is_movable;
   frame_->bindings[buffer->data] = {.pointer = {storage}, .in_kernel = context_.in_kernel};
   const Layout& layout = frame_->layouts[buffer] = lay_out(buffer);
   const Reg bytes = bytes_of(layout, buffer->dtype);
@@ -347,10 +348,9 @@ void Compiler::settle_storages() {
   }
   for (Region& region : program_.regions) {
     if (region.exit >= 0) continue;
-    // A temporary that only one parallel loop uses is placed inside it, where each iteration has its own.
-    std::erase_if(region.watched, [&](int storage) {
-      return program_.storages[storage].parameter < 0 && !usages_[storage].in_several_regions;
-    });
+    // A block's buffer that only one parallel loop uses is placed inside it, where each iteration has its own.
+    std::erase_if(region.watched,
+                  [&](int storage) { return usages_[storage].is_movable && !usages_[storage].in_several_regions; });
   }
 }
 

@@ -117,7 +117,7 @@ void Compiler::return_from(const ir::Stmt& stmt) {
 }
 
 void Compiler::block_contents(const ir::Block& block) {
-  for (const ir::Buffer& buffer : block.buffers) allocate(buffer, false);
+  for (const ir::Buffer& buffer : block.buffers) allocate(buffer, false, true);
   for (const ir::Match& each : block.matches) match(each);
   if (block.init) {
     Reg at_start = as_.constant(1);
@@ -179,7 +179,7 @@ void Compiler::dispatch(const ir::Stmt& stmt) {
     case ir::StmtKind::allocate: {
       const auto& fields = stmt.get<ir::Allocate>();
       const Value* arena = fields.annotations.find("stratir.arena");
-      return allocate(fields.buffer, arena && arena->truthy());
+      return allocate(fields.buffer, arena && arena->truthy(), fields.annotations.find("stratir.movable") != nullptr);
     }
     case ir::StmtKind::view:
       return view(stmt.get<ir::View>().buffer);

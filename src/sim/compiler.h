@@ -52,6 +52,7 @@ class Compiler {
     Axes not_indexed_by = 0;           ///< Virtual axes along which some store goes to one place.
     int first_region = -2;
     bool in_several_regions = false;
+    bool is_movable = false;  ///< The compiler has yet to place it.
   };
   struct Label {
     int number = -1;
@@ -114,7 +115,7 @@ class Compiler {
   Layout layout_of(const ir::Buffer& buffer);
   Reg bytes_of(const Layout& layout, DType dtype);
   int add_storage(Storage storage);
-  void allocate(const ir::Buffer& buffer, bool is_arena);
+  void allocate(const ir::Buffer& buffer, bool is_arena, bool is_movable);
   void view(const ir::Buffer& buffer);
   void match(const ir::Match& match);
   Pointer address(const Layout& layout, const Regs& indices);

@@ -132,6 +132,8 @@ def main(X: T.Buffer((2, 64), "int32"), Y: T.Buffer((2, 64), "int32")):
 """
     assert not findings(from_source(text.format("i")))
     assert "iteration i = 4 reads and iteration i = 3 writes" in findings(from_source(text.format("0")))[0].message
+    # Only a block's buffer is moved into the loop. An allocation stays where it stands.
+    assert findings(from_source(text.format("i").replace("sblock_alloc", "alloc")))[0].buffer == "row"
 
 
 def test_bounds_are_checked_on_each_axis():
