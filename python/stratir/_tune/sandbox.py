@@ -36,7 +36,7 @@ class Sandbox:
                 stderr=self._output,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,
+                process_group=0,
             )
         self._connection = Connection(ours.detach())
         self._last_used = time.monotonic()
