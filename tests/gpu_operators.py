@@ -197,6 +197,25 @@ def layer_norm(shape, axes):
     return b.case((te.compute(X.shape, normal, name="out"), wanted))
 
 
+def group_norm(shape, groups):
+    """Between two reshapes, with a scale of another type."""
+    b = Builder("int64")
+    (X, x), (G, g) = b.input(shape), b.input(shape[1:2], "float16")
+    n, channels, length = X.shape
+    size = shape[1] // groups
+
+    def at(position):
+        return X[position // (channels * length) % n, position // length % channels, position % length]
+
+    parts = te.compute((n, groups, size, length), lambda i, j, c, s: at(((i * groups + j) * size + c) * length + s))
+    squares = reduced(parts, [2, 3], "squares", term=lambda value, _: value * value)
+    scaled = te.compute(parts.shape, lambda *i: parts[i] * te.rsqrt(squares[i[:2]]), name="scaled")
+    wide = te.compute(G.shape, lambda c: G[c].astype("float32"), name="wide")
+    out = te.compute(X.shape, lambda i, c, s: scaled[i, c // size, c % size, s] * wide[c], name="out")
+    rows = x.reshape(len(x), groups, -1)
+    return b.case((out, (rows / np.linalg.norm(rows, axis=2, keepdims=True)).reshape(x.shape) * g[:, None]))
+
+
 def matmul(m, n, k, form="NN", batch=(), dtype="float32", total="float32", index_type="int32"):
     """With a bias and a ReLU. A `T` in `form` transposes that operand."""
     b = Builder(index_type)

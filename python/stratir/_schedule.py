@@ -427,6 +427,10 @@ class Schedule:
         """Round each axis of a block up to a multiple, over copies of its buffers that are padded with zeros."""
         self._apply("pad_einsum", block, padding)
 
+    def simplify_indices(self, block: Block) -> None:
+        """Simplify the block's indices with the domains of its axes, which undoes most of what a reshape wrote."""
+        self._apply("simplify_indices", block)
+
     def infer_blocks(self, func_name: str | None = None) -> None:
         """Put the statements outside blocks into blocks, with a spatial axis for each loop of independent trips."""
         self._apply("infer_blocks", func_name)

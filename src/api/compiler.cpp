@@ -105,7 +105,7 @@ Schedule::Schedule(const Program& program) : Schedule(Internals::wrap(schedule::
 
 Schedule Schedule::automatic(const Program& program, std::string_view target) {
   autoschedule::Knobs knobs;
-  const Target fitted = driver::fit_to_device(parse_target(target), nullptr);
+  const Target fitted = driver::target_for_schedules(parse_target(target));
   return Internals::wrap(autoschedule::autoschedule(Internals::of(program), fitted, knobs));
 }
 

@@ -1,6 +1,7 @@
 #include "autoschedule/autoschedule.h"
 
 #include "autoschedule/cpu/rules.h"
+#include "autoschedule/gpu/fallback.h"
 #include "autoschedule/gpu/rules.h"
 #include "ir/verify.h"
 #include "support/text.h"
@@ -17,6 +18,7 @@ schedule::Schedule autoschedule(const ir::Module& module, const Target& target, 
   };
   for (const ir::Module::Entry& entry : module.functions) {
     if (entry.function.level != ir::Level::blocks) continue;
+    if (target.has_threads && gpu::runs_inside_kernels(module, entry)) continue;
     work_on(entry.key);
     if (module.functions.size() > 1) knobs.set_prefix(cat(entry.key, ":"));
     sch.attempt([&] { (target.has_threads ? gpu::schedule_function : cpu::schedule_function)(sch); });

@@ -14,7 +14,7 @@ nb::tuple run_autoschedule(const ir::Module& module, nb::handle given_target, nb
   autoschedule::Knobs::Choices choices;
   for (const Dict::Entry& entry : to_dict(given_choices)) choices.emplace_back(entry.key, entry.value.integer());
   autoschedule::Knobs knobs(std::move(choices));
-  const schedule::Schedule result = autoschedule::autoschedule(module, driver::fit_to_device(wanted, nullptr), knobs);
+  const schedule::Schedule result = autoschedule::autoschedule(module, driver::target_for_schedules(wanted), knobs);
   nb::list asked;
   for (const autoschedule::Knobs::Knob& knob : knobs.asked()) {
     nb::list options;

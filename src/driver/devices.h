@@ -17,6 +17,9 @@ namespace stratir::driver {
 /// `target` with the facts of `device` under the user's options. A null device stands for the first of the target's
 /// kind. Without one, or for the simulator, the target keeps its defaults.
 [[nodiscard]] Target fit_to_device(const Target& target, const runtime::Device* device);
+/// Fitted to the default device. For shaders and OpenCL it also keeps to its own limits, so that the simulator and a
+/// browser take the schedule too.
+[[nodiscard]] Target target_for_schedules(const Target& wanted);
 /// The options from which that target is made.
 [[nodiscard]] Dict fitted_options(const Target& target, const runtime::Device* device);
 

@@ -265,6 +265,10 @@ std::vector<Primitive> make_table() {
   add("transform_block_layout", {block, map}, run_transform_block_layout);
   add("reorder_block_iter_var", {block, {"new_order"}}, run_reorder_axes);
   add("pad_einsum", {block, {"padding"}}, run_pad_einsum);
+  add("simplify_indices", {block}, [](Step& step) {
+    const Site& user = step.block(step[0]);
+    simplify_indices(step.program(), user);
+  });
   add("infer_blocks", {{"func_name", Value()}}, [](Step& step) {
     step.choose_function(step[0]);
     infer_blocks(step.program());

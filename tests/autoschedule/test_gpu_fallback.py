@@ -6,6 +6,7 @@ import pytest
 import stratir
 from emitted import parse
 from stratir import _sim
+from stratir.script import I, T
 
 # A body over A and B, which are 40 by 40, and the least number of threads that some kernel must have.
 BODIES = {
@@ -137,6 +138,16 @@ BODIES = {
         """,
         32,
     ),
+    "external": (
+        """
+        with T.sblock("external"):
+            for i in range(1600):
+                B[i // 40, i % 40] = A[i // 40, i % 40]
+            for i in range(40):
+                B[A[i, 0], 0] = i
+        """,
+        128,
+    ),
     "blocks_under_one_loop": (
         """
         C = T.sblock_alloc_buffer((40,), "int32")
@@ -171,7 +182,7 @@ BODIES = {
     ),
     "scheduled_for_a_cpu": (
         """
-        for i in T.parallel(10):
+        for i in T.parallel(10, annotations={"pragma_auto_unroll_max_step": 16}):
             for r in T.unroll(4):
                 for j in T.vectorized(40):
                     with T.sblock("B"):
@@ -213,3 +224,28 @@ def test_it_runs_as_it_stands(name):
     again = stratir.Schedule(program)
     sch.trace.apply_to_schedule(again)
     assert again.mod.script() == sch.mod.script()
+
+
+def test_a_function_gets_kernels_only_where_the_host_calls_it():
+    @I.ir_module
+    class Module:
+        @T.prim_func(private=True)
+        def copy(A: T.Buffer((40, 40), "int32"), B: T.Buffer((40, 40), "int32")):
+            for i, j in T.grid(40, 40):
+                B[i, j] = A[i, j]
+
+        @T.prim_func(private=True)
+        def double_row(B: T.Buffer((40, 40), "int32"), i: T.int32):
+            for j in range(40):
+                B[i, j] = B[i, j] * 2
+
+        @T.prim_func
+        def main(A: T.Buffer((40, 40), "int32"), B: T.Buffer((40, 40), "int32")):
+            Module.copy(A.data, B.data)
+            for i in range(40):
+                Module.double_row(B.data, i)
+                B[i, 0] = 0
+
+    a, b = np.random.default_rng(0).integers(0, 9, (2, 40, 40), "int32")
+    stratir.build(stratir.autoschedule(Module, "cuda"), "cuda", device="sim")(a, b)
+    np.testing.assert_array_equal(b, 2 * a * (np.arange(40) > 0))

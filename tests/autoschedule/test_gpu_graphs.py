@@ -15,8 +15,8 @@ SEEDS = range(*map(int, os.environ.get("STRATIR_SEEDS", "0:30").split(":")))
 TARGETS = [
     "cuda",
     "opencl",
-    {"kind": "vulkan", "thread_warp_size": 8},
-    {"kind": "vulkan", "max_threads_per_block": 64, "max_shared_memory_per_block": 4096},
+    {"kind": "cuda", "thread_warp_size": 8, "shared_memory_banks": 0},
+    {"kind": "opencl", "max_threads_per_block": 64, "max_shared_memory_per_block": 4096},
     {"kind": "cuda", "max_threads_per_block": 96, "max_block_size_y": 8, "max_per_stage_descriptor_storage_buffer": 4},
 ]
 

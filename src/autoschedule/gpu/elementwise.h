@@ -6,8 +6,4 @@ namespace stratir::autoschedule::gpu {
 /// For a block of spatial axes: each thread stores one vector, or a few elements, and neighbours store side by side.
 void schedule_elementwise(Scheduler& sch, const Nest& nest);
 
-/// For a block of spatial axes that reads along one axis and writes along another: tiles pass through shared memory.
-/// It gives false for any other.
-bool schedule_transpose(Scheduler& sch, const Nest& nest);
-
 }  // namespace stratir::autoschedule::gpu

@@ -32,10 +32,12 @@ bool touches_tensor_on_host(const Stmt& stmt) {
   return found;
 }
 
+/// A block without axes or blocks in it only hides plain statements, as that of `te.extern` does.
 bool has_plain_work(const Site& root) {
-  return std::ranges::any_of(root.leaves(), [](const Site* leaf) {
-    const Sites loops = leaf->loops();
-    return !leaf->block() && std::ranges::none_of(loops, [](const Site* loop) { return is_thread_loop(loop->stmt); });
+  const Sites leaves = root.leaves();
+  return leaves.empty() || std::ranges::any_of(leaves, [](const Site* leaf) {
+    if (leaf->block()) return leaf->block()->axes.empty() && leaf->children().empty() && leaf->parent->block() && !leaf->block()->body.as<Store>();
+    return std::ranges::none_of(leaf->loops(), [](const Site* loop) { return is_thread_loop(loop->stmt); });
   });
 }
 
@@ -48,6 +50,25 @@ bool stays_in_one_kernel(const Site& root, const Buffer& buffer) {
     return true;
   return buffer->scope == Scope::local &&
          std::ranges::all_of(users, [&](const Site* user) { return top(user) == top(users[0]); });
+}
+
+bool calls_function(const Stmt& stmt, const std::string& key) {
+  return any_expr(stmt, [&](const Expr& expr) {
+    return expr.as<Call>() && expr.get<Call>().intrinsic == Intrinsic::call_function && expr.get<Call>().name == key;
+  });
+}
+
+void drop_pragmas(Scheduler& sch) {
+  Sites loops;
+  for (const Site& site : sch.tree().sites()) {
+    if (site.loop() && !site.loop()->annotations.empty() && !any_stmt(site.below(*sch.root()).stmt, &is_thread_loop))
+      loops.push_back(&site);
+  }
+  for (const Handle& loop : sch.handles(loops)) {
+    for (const Dict::Entry& entry : Dict(sch.loop(loop).annotations)) {
+      if (entry.key.starts_with("pragma_")) sch.apply("unannotate", {loop, Value(entry.key)});
+    }
+  }
 }
 
 class LoopBinder {
@@ -168,8 +189,24 @@ class LoopBinder {
 
 bool has_host_work(const Function& function) { return touches_tensor_on_host(function.body); }
 
+bool runs_inside_kernels(const Module& module, const Module::Entry& callee) {
+  std::vector<const Module::Entry*> reached{&callee};
+  for (size_t i = 0; i < reached.size() && reached[i]->function.is_private; ++i) {
+    for (const Module::Entry& caller : module.functions) {
+      const Stmt& body = caller.function.body;
+      for (const Stmt& item : items_of(body.as<Block>() && body.get<Block>().axes.empty() ? body.get<Block>().body : body)) {
+        if (!calls_function(item, reached[i]->key)) continue;
+        if (touches_tensor_on_host(item) || any_stmt(item, &is_thread_loop)) return true;
+        if (caller.function.is_private && std::ranges::count(reached, &caller) == 0) reached.push_back(&caller);
+      }
+    }
+  }
+  return false;
+}
+
 void prepare_for_kernels(Scheduler& sch) {
   if (!sch.root() || has_plain_work(*sch.root())) sch.apply("infer_blocks", {});
+  sch.attempt([&] { drop_pragmas(sch); });
   for (const Buffer& buffer : std::vector(sch.root()->block()->buffers)) {
     if (buffer->scope == Scope::global || stays_in_one_kernel(*sch.root(), buffer)) continue;
     const Sites writers = schedule::writers_of(*sch.root(), buffer);

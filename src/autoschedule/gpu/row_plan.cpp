@@ -5,6 +5,7 @@
 
 #include "arith/reduction.h"
 #include "autoschedule/gpu/threads.h"
+#include "autoschedule/stages.h"
 #include "ir/build.h"
 #include "support/numbers.h"
 #include "support/text.h"
@@ -37,6 +38,9 @@ class RowPlanner {
       if (!stage.reduces()) continue;
       const auto reduction = arith::match_reduction(sch.block(stage.nest.block));
       can_share_ = can_share_ && reduction && !reduction->initial.empty() && stage.nest.is_simple;
+      // Where int64 is two words, it cannot pass through shared memory.
+      const auto is_long = [](const Stream& stream) { return stream.is_store && stream.buffer->dtype.bits == 64; };
+      can_share_ = can_share_ && (sch.target().has_int64 || std::ranges::none_of(stage.nest.streams, is_long));
       plan_.keeps_order = plan_.keeps_order || !reduction || !reduction->is_commutative;
     }
     for (const HeldBuffer& one : held) held_bytes_ += one.column_dimensions.empty() ? 0 : one.buffer->dtype.bytes();
@@ -120,7 +124,7 @@ class RowPlanner {
     const int64_t most = power_of_two_below(std::min(row_axis(*above).size(), 32 / tile_));
     const int64_t usual = std::min({most, int64_t{4}, power_of_two_below(row_tiles() / (threads_to_fill_device / 8))});
     tile_ *= plan_.tiles[*above] = choose("rows_per_thread", powers_of_two(1, std::min<int64_t>(most, 8)), usual);
-    if (main_->is_alone) plan_.window = main_->buffer;
+    if (main_->is_alone && tile_ > 1) plan_.window = main_->buffer;
   }
 
   [[nodiscard]] bool slides_along(int row) const {
@@ -143,7 +147,14 @@ class RowPlanner {
     tile_ *= plan_.tiles[*row] = choose("rows_per_thread", powers_of_two(1, most), usual);
   }
 
-  [[nodiscard]] int64_t row_tiles() const { return std::max<int64_t>(lead_->nest.size_of(lead_->rows) / tile_, 1); }
+  /// A symbolic axis around the one that the threads lie along may well be a small batch.
+  [[nodiscard]] int64_t row_tiles() const {
+    int64_t rows = lead_->nest.size_of(lead_->rows);
+    for (const int row : plan_.order) {
+      if (row != plan_.order.back() && !ir::as_integer(row_axis(row).extent)) rows /= assumed_size / 8;
+    }
+    return std::max<int64_t>(rows / tile_, 1);
+  }
 
   /// Raises the threads of a row until they can hold it, if any number can.
   void choose_home(int64_t& threads, int64_t most) {

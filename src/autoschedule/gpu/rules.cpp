@@ -1,41 +1,17 @@
 #include "autoschedule/gpu/rules.h"
 
-#include <algorithm>
-
 #include "autoschedule/gpu/elementwise.h"
 #include "autoschedule/gpu/fallback.h"
 #include "autoschedule/gpu/fusion.h"
 #include "autoschedule/gpu/matmul.h"
 #include "autoschedule/gpu/row_kernel.h"
+#include "autoschedule/gpu/stage_forms.h"
 #include "autoschedule/gpu/tensor_core.h"
-#include "autoschedule/inlining.h"
+#include "autoschedule/gpu/transpose.h"
 #include "autoschedule/stages.h"
 
 namespace stratir::autoschedule::gpu {
 namespace {
-
-/// In the time that an element takes to be stored and loaded again, a GPU runs about this many instructions.
-constexpr double gpu_round_trip = 96;
-/// The cost of `exp`.
-constexpr int64_t costly = 16;
-
-void inline_for_kernels(Scheduler& sch, bool into_contractions) {
-  const auto allows = [&](const Site& producer, const Sites& consumers) {
-    // A row that is held in registers is computed once and costs no traffic.
-    const auto reduces = [](const Site* consumer) { return kind_of(*consumer) == StageKind::reduction; };
-    if (consumers.size() > 1 && cost_of(producer.block()->body) > costly && std::ranges::any_of(consumers, reduces))
-      return false;
-    return std::ranges::all_of(consumers,
-                               [&](const Site* consumer) { return fits_one_kernel(sch, Sites{&producer, consumer}); });
-  };
-  inline_stages(sch, {.round_trip = gpu_round_trip, .into_contractions = into_contractions, .allows = allows});
-}
-
-Handles untouched_blocks(Scheduler& sch) {
-  Sites leaves = sch.root()->leaves();
-  std::erase_if(leaves, [](const Site* leaf) { return kind_of(*leaf) == StageKind::other || !is_untouched(*leaf); });
-  return sch.handles(leaves);
-}
 
 void schedule_contractions(Scheduler& sch) {
   for (const Handle& block : untouched_blocks(sch)) {
@@ -84,6 +60,7 @@ void schedule_function(Scheduler& sch) {
     inline_for_kernels(sch, false);
     schedule_contractions(sch);
     inline_for_kernels(sch, true);
+    align_with_reductions(sch);
     schedule_groups(sch, untouched_blocks(sch));
   });
   bind_remaining_loops(sch);

@@ -11,6 +11,10 @@ bool IterMap::is_whole(const Digit& digit) const {
   return is_integer(digit.lower, 1) && facts_->same(digit.extent, source(digit).extent);
 }
 
+bool IterMap::is_quotient(const Digit& digit) const {
+  return !as_integer(digit.lower) && equal(digit.extent, facts_->tidy(ceildiv(source(digit).extent, digit.lower)));
+}
+
 /// Where `start` is given, the source's start is left in the value if it can be, and added to `start`.
 Expr IterMap::to_expr(const Digit& digit, Expr* start) const {
   const Source& from = source(digit);
@@ -24,7 +28,7 @@ Expr IterMap::to_expr(const Digit& digit, Expr* start) const {
   if (is_whole(digit)) return times(value, digit.scale);
   if (is_integer(digit.extent, 1)) return constant(value.dtype(), 0);
   const Expr upper = times(digit.lower, digit.extent);
-  if (!facts_->at_most(from.extent, upper)) value = floormod(value, upper);
+  if (!is_quotient(digit) && !facts_->at_most(from.extent, upper)) value = floormod(value, upper);
   return times(floordiv(value, digit.lower), digit.scale);
 }
 
@@ -77,10 +81,7 @@ bool IterMap::check_source(size_t source, std::vector<const Digit*> digits, bool
   std::erase_if(digits, [](const Digit* digit) { return is_integer(digit->extent, 1); });
   const Expr& extent = sources_[source].extent;
   Expr reached = constant(extent.dtype(), 1);
-  // The quotient by a symbolic size takes all that is left, though its product with the size does not show that.
-  const bool has_quotient = std::any_of(digits.begin(), digits.end(), [&](const Digit* digit) {
-    return !as_integer(digit->lower) && equal(digit->extent, facts_->tidy(ceildiv(extent, digit->lower)));
-  });
+  const bool has_quotient = std::any_of(digits.begin(), digits.end(), [&](const Digit* digit) { return is_quotient(*digit); });
   while (!digits.empty()) {
     const auto next = std::min_element(digits.begin(), digits.end(), [&](const Digit* a, const Digit* b) {
       return !facts_->same(a->lower, b->lower) && facts_->quotient(b->lower, a->lower);

@@ -59,6 +59,8 @@ class IterMap {
   explicit IterMap(Facts& facts) : facts_(&facts) {}
 
   [[nodiscard]] ir::Expr to_expr(const Digit& digit, ir::Expr* start) const;
+  /// Whether it is all that a division by a symbolic size leaves, which its product with that size would not show.
+  [[nodiscard]] bool is_quotient(const Digit& digit) const;
   [[nodiscard]] bool check_digits();
   [[nodiscard]] bool check_source(size_t source, std::vector<const Digit*> digits, bool all_known);
 

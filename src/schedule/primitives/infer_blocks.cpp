@@ -136,7 +136,8 @@ class BlockFinder {
  private:
   /// Null if nothing is known of the statement but that it runs in order.
   Stmt convert_item(const Stmt& item) {
-    if (item.as<Block>() || !loads_or_stores(item) || any_stmt(item, &is_thread_loop)) return item;
+    if (!loads_or_stores(item) || any_stmt(item, &is_thread_loop)) return item;
+    if (item.as<Block>()) return convert_inside(item);
     if (header_reads_memory(item) || item.as<While>() || item.as<Store>()) return {};
     if (item.as<For>()) return has_block(item) ? item : convert_loops(item);
     if (const auto* branch = item.as<If>()) {
@@ -148,6 +149,21 @@ class BlockFinder {
     attribute.body = convert(attribute.body);
     return Stmt(std::move(attribute), item.span());
   }
+
+  /// A block without axes may hold nothing but plain loops. Its views must not hide that two buffers are one.
+  Stmt convert_inside(const Stmt& item) {
+    Block block = item.get<Block>();
+    const auto is_second_view = [&](const Match& match) {
+      const auto is_twin = [&](const Match& other) { return other.source.buffer->data == match.source.buffer->data; };
+      return touches(block.body, match.source.buffer) || std::count_if(block.matches.begin(), block.matches.end(), is_twin) > 1;
+    };
+    if (!block.axes.empty() || block.init || has_block(block.body) || std::any_of(block.matches.begin(), block.matches.end(), is_second_view))
+      return item;
+    block.body = convert(block.body);
+    return any_stmt(block.body, &has_axes) ? Stmt(std::move(block), item.span()) : item;
+  }
+
+  static bool has_axes(const Stmt& stmt) { return stmt.as<Block>() && !stmt.get<Block>().axes.empty(); }
 
   Stmt convert_loops(const Stmt& outermost) {
     const LoopChain chain(outermost);
@@ -161,8 +177,7 @@ class BlockFinder {
     ordered_loops_.push_back({loop.var, {loop.min, loop.extent}});
     loop.body = convert(loop.body);
     ordered_loops_.pop_back();
-    const auto has_axes = [](const Stmt& part) { return part.as<Block>() && !part.get<Block>().axes.empty(); };
-    return any_stmt(loop.body, has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
+    return any_stmt(loop.body, &has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
   }
 
   /// Whether two trips that differ in a loop never meet in memory, whatever the other loops do.

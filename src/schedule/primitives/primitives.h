@@ -63,6 +63,7 @@ void transform_layout(Program& program, const Site& block, const ir::Buffer& buf
 void transform_block_layout(Program& program, const Site& block, const IndexMap& layout);
 void reorder_axes(Program& program, const Site& block, const std::vector<int64_t>& order);
 void pad_einsum(Program& program, const Site& block, const std::vector<int64_t>& padding);
+void simplify_indices(Program& program, const Site& block);
 void infer_blocks(Program& program);
 Place blockize(Program& program, const Site& loop, bool keep_units);
 Place blockize(Program& program, const Sites& blocks, bool keep_units);
