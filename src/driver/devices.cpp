@@ -76,7 +76,8 @@ Target fit_to_device(const Target& target, const runtime::Device* device) {
 Target target_for_schedules(const Target& wanted) {
   Target fitted = fit_to_device(wanted, nullptr);
   if (!wanted.has_threads || !wanted.arch.empty()) return fitted;
-  for (int64_t Target::* limit : {&Target::max_threads_per_block, &Target::max_shared_bytes, &Target::max_static_shared_bytes, &Target::max_buffers_per_kernel})
+  for (int64_t Target::* limit : {&Target::max_threads_per_block, &Target::max_shared_bytes,
+                                  &Target::max_static_shared_bytes, &Target::max_buffers_per_kernel})
     fitted.*limit = std::min(fitted.*limit, wanted.*limit);
   return fitted;
 }

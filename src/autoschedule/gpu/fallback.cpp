@@ -36,9 +36,11 @@ bool touches_tensor_on_host(const Stmt& stmt) {
 bool has_plain_work(const Site& root) {
   const Sites leaves = root.leaves();
   return leaves.empty() || std::ranges::any_of(leaves, [](const Site* leaf) {
-    if (leaf->block()) return leaf->block()->axes.empty() && leaf->children().empty() && leaf->parent->block() && !leaf->block()->body.as<Store>();
-    return std::ranges::none_of(leaf->loops(), [](const Site* loop) { return is_thread_loop(loop->stmt); });
-  });
+           if (leaf->block())
+             return leaf->block()->axes.empty() && leaf->children().empty() && leaf->parent->block() &&
+                    !leaf->block()->body.as<Store>();
+           return std::ranges::none_of(leaf->loops(), [](const Site* loop) { return is_thread_loop(loop->stmt); });
+         });
 }
 
 /// Whether it is used by one outermost statement alone, or by any that already has threads.
@@ -194,7 +196,8 @@ bool runs_inside_kernels(const Module& module, const Module::Entry& callee) {
   for (size_t i = 0; i < reached.size() && reached[i]->function.is_private; ++i) {
     for (const Module::Entry& caller : module.functions) {
       const Stmt& body = caller.function.body;
-      for (const Stmt& item : items_of(body.as<Block>() && body.get<Block>().axes.empty() ? body.get<Block>().body : body)) {
+      for (const Stmt& item :
+           items_of(body.as<Block>() && body.get<Block>().axes.empty() ? body.get<Block>().body : body)) {
         if (!calls_function(item, reached[i]->key)) continue;
         if (touches_tensor_on_host(item) || any_stmt(item, &is_thread_loop)) return true;
         if (caller.function.is_private && std::ranges::count(reached, &caller) == 0) reached.push_back(&caller);

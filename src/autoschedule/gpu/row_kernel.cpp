@@ -287,7 +287,8 @@ void schedule_rows(Scheduler& sch, RowGroup group, RowPhase phase) {
   if (plan.home == RowPlan::Home::memory && inline_whole_rows(sch, group, held))
     return schedule_rows(sch, group, phase);
   const auto is_wide = [](const RowStage& stage) {
-    return !stage.reduces() && stage.nest.size_of(stage.columns) > std::max<int64_t>(stage.nest.size_of(stage.rows), 64);
+    return !stage.reduces() &&
+           stage.nest.size_of(stage.columns) > std::max<int64_t>(stage.nest.size_of(stage.rows), 64);
   };
   if (plan.column_threads == 1 && std::ranges::any_of(stages, is_wide)) Scheduler::decline("its threads are too few");
   if (plan.parts > 1 && sch.attempt([&] { reduce_in_parts(sch, group, stages[0], plan); })) return;

@@ -24,7 +24,8 @@ constexpr int64_t spare_cost = 32;
 bool is_reduction(const Site* block) { return kind_of(*block) == StageKind::reduction; }
 
 bool fit_with_consumers(const Scheduler& sch, const Site& producer, const Sites& consumers) {
-  return std::ranges::all_of(consumers, [&](const Site* consumer) { return fits_one_kernel(sch, Sites{&producer, consumer}); });
+  return std::ranges::all_of(consumers,
+                             [&](const Site* consumer) { return fits_one_kernel(sch, Sites{&producer, consumer}); });
 }
 
 /// A cast or a reshape of weights is broadcast, and would be a launch of its own.
@@ -32,7 +33,8 @@ bool is_cheap_side_input(const Site& producer, const Sites& consumers) {
   const Buffer& result = producer.writes()[0].buffer;
   const auto loads_it_once = [&](const Site* consumer) {
     const auto is_of_result = [&](const Expr& load) { return load.get<Load>().buffer == result; };
-    return kind_of(*consumer) == StageKind::elementwise && std::ranges::count_if(loads_in(consumer->block()->body), is_of_result) == 1;
+    return kind_of(*consumer) == StageKind::elementwise &&
+           std::ranges::count_if(loads_in(consumer->block()->body), is_of_result) == 1;
   };
   const Sites sources = schedule::producers_of(producer);
   return cost_of(producer.block()->body) <= spare_cost && std::ranges::all_of(consumers, loads_it_once) &&
@@ -53,7 +55,8 @@ void simplify_reshapes(Scheduler& sch) {
       for (const Expr& index : access.indices) {
         const Binary* plain = as_division(index);
         if (plain && plain->a.as_var() && as_integer(plain->b)) continue;
-        has_digits = has_digits || index.as<Cast>() || any_expr(index, [](const Expr& part) { return as_division(part) != nullptr; });
+        has_digits = has_digits || index.as<Cast>() ||
+                     any_expr(index, [](const Expr& part) { return as_division(part) != nullptr; });
       }
     });
     if (has_digits) sch.attempt([&] { sch.apply("simplify_indices", {block}); });
@@ -86,7 +89,8 @@ void inline_for_kernels(Scheduler& sch, bool into_contractions) {
   simplify_reshapes(sch);
   const auto is_worth_it = [&](const Site& producer, const Sites& consumers) {
     // A row that is held in registers is computed once and costs no traffic.
-    const bool is_held = consumers.size() > 1 && cost_of(producer.block()->body) > costly && std::ranges::any_of(consumers, &is_reduction);
+    const bool is_held = consumers.size() > 1 && cost_of(producer.block()->body) > costly &&
+                         std::ranges::any_of(consumers, &is_reduction);
     return !is_held && fit_with_consumers(sch, producer, consumers);
   };
   inline_stages(sch, {.round_trip = gpu_round_trip, .into_contractions = into_contractions, .allows = is_worth_it});

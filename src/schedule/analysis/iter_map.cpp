@@ -81,7 +81,8 @@ bool IterMap::check_source(size_t source, std::vector<const Digit*> digits, bool
   std::erase_if(digits, [](const Digit* digit) { return is_integer(digit->extent, 1); });
   const Expr& extent = sources_[source].extent;
   Expr reached = constant(extent.dtype(), 1);
-  const bool has_quotient = std::any_of(digits.begin(), digits.end(), [&](const Digit* digit) { return is_quotient(*digit); });
+  const bool has_quotient =
+      std::any_of(digits.begin(), digits.end(), [&](const Digit* digit) { return is_quotient(*digit); });
   while (!digits.empty()) {
     const auto next = std::min_element(digits.begin(), digits.end(), [&](const Digit* a, const Digit* b) {
       return !facts_->same(a->lower, b->lower) && facts_->quotient(b->lower, a->lower);

@@ -155,9 +155,11 @@ class BlockFinder {
     Block block = item.get<Block>();
     const auto is_second_view = [&](const Match& match) {
       const auto is_twin = [&](const Match& other) { return other.source.buffer->data == match.source.buffer->data; };
-      return touches(block.body, match.source.buffer) || std::count_if(block.matches.begin(), block.matches.end(), is_twin) > 1;
+      return touches(block.body, match.source.buffer) ||
+             std::count_if(block.matches.begin(), block.matches.end(), is_twin) > 1;
     };
-    if (!block.axes.empty() || block.init || has_block(block.body) || std::any_of(block.matches.begin(), block.matches.end(), is_second_view))
+    if (!block.axes.empty() || block.init || has_block(block.body) ||
+        std::any_of(block.matches.begin(), block.matches.end(), is_second_view))
       return item;
     block.body = convert(block.body);
     return any_stmt(block.body, &has_axes) ? Stmt(std::move(block), item.span()) : item;

@@ -13,8 +13,11 @@ void simplify_indices(Program& program, const Site& block) {
       if (index.as_var() || index.reads_memory() || index.dtype().is_vector()) continue;
       index = facts.tidy(index);
       const auto* converted = index.as<Cast>();
-      const bool is_same_number = converted && converted->value.as_var() && converted->value.dtype().is_signed() && converted->value.dtype().bits >= 32 &&
-                                  (index.dtype() == dtypes::i64 || (index.dtype() == dtypes::i32 && facts.bounds(converted->value).within(0, INT32_MAX)));
+      const bool is_same_number =
+          converted && converted->value.as_var() && converted->value.dtype().is_signed() &&
+          converted->value.dtype().bits >= 32 &&
+          (index.dtype() == dtypes::i64 ||
+           (index.dtype() == dtypes::i32 && facts.bounds(converted->value).within(0, INT32_MAX)));
       if (is_same_number) index = Expr(converted->value);
     }
   });
