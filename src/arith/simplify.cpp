@@ -7,6 +7,9 @@
 namespace stratir::arith {
 namespace {
 
+/// A classic schedule marks the loop that an intrinsic is to replace, which must stay even if it has one trip.
+constexpr std::string_view kept_loop_key = "stratir.tensorize";
+
 using ir::Expr;
 using ir::Stmt;
 
@@ -82,7 +85,8 @@ class Simplifier final : public ScopedRewriter {
     const bool is_pure = !loop.min.has_effect() && !loop.extent.has_effect();
     const Interval trips = analyzer().bounds(with_replacements(loop.extent));
     if (is_pure && trips.max <= 0) return ir::nothing();
-    if (is_pure && trips == Interval{1, 1} && !loop.min.reads_memory() && !jumps_out(loop.body)) {
+    const bool is_marked = loop.annotations.find(kept_loop_key) != nullptr;
+    if (is_pure && trips == Interval{1, 1} && !is_marked && !loop.min.reads_memory() && !jumps_out(loop.body)) {
       if (const Expr first = visit_index(loop.min); !first.as<ir::IntLiteral>()) {
         replace(loop.var, first);
         has_replacements_ = true;

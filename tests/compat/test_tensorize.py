@@ -188,3 +188,24 @@ def test_the_intrinsics_of_cuda_are_there():
     found = tvm.tir.TensorIntrin.get(WMMA_FILL_16x16x16_F32_INTRIN)
     assert "tvm_fill_fragment" in found.impl.script()
     tvm.ir.assert_structural_equal(found.desc, get_wmma_fill_intrin(16, 16, 16, "float32")[0])
+    assert tvm.contrib.nvcc.have_tensorcore("8.0") and not tvm.contrib.nvcc.have_tensorcore("6.1")
+    assert tvm.testing.env.has_tensorcore()
+
+
+def test_a_loop_of_one_trip_can_start_an_intrinsic():
+    X, A = te.placeholder((1, 4)), te.placeholder((1, 8))
+    copy = te.decl_tensor_intrin(
+        te.compute(X.shape, lambda i, j: X[i, j]).op,
+        lambda ins, outs: tvm.tir.call_extern(
+            "handle", "memcpy", outs[0].access_ptr("w"), ins[0].access_ptr("r"), tvm.tir.const(16, "uint64")
+        ),
+    )
+    B = te.compute(A.shape, lambda i, j: A[i, j])
+    s = te.create_schedule(B.op)
+    outer, inner = s[B].split(B.op.axis[1], 4)
+    s[B].reorder(outer, B.op.axis[0], inner)
+    s[B].tensorize(B.op.axis[0], copy)
+    assert "memcpy" in str(tvm.lower(s, [A, B]))
+    a, b = tvm.nd.array(small_numbers((1, 8), "float32")), tvm.nd.array(np.zeros((1, 8), "float32"))
+    tvm.build(s, [A, B], "llvm")(a, b)
+    np.testing.assert_array_equal(b.numpy(), a.numpy())

@@ -195,3 +195,20 @@ def test_a_wrong_call_is_refused_at_its_line(line, message):
 def test_a_block_must_have_whole_warps():
     with pytest.raises(stratir.Error, match="whole warps of 32 threads, and a block of this kernel has 16"):
         stratir.build(loading("S[lane, 0:8]", threads=16), "cuda")
+
+
+@pytest.mark.parametrize(
+    ("threads", "warp"),
+    [({"threadIdx.x": 64}, "t0 // 32"), ({"threadIdx.y": 4, "threadIdx.x": 16}, "t0 // 2"), ({"vthread.x": 2}, "t0")],
+)
+def test_a_warp_is_any_32_neighbouring_threads(threads, warp):
+    a, c = small_numbers((2, 16, 16), "float16"), np.zeros((2, 16, 16), "float32")
+    launch = "".join(f't{at} = T.launch_thread("{axis}", {size})\n' for at, (axis, size) in enumerate(threads.items()))
+    square = f"""
+b = T.alloc_buffer((16, 16), "float16", scope="wmma.matrix_b")
+T.tvm_load_matrix_sync(b.data, 16, 16, 16, 0, T.address_of(A[{warp}, 0, 0]), 16, "row_major")
+T.tvm_mma_sync(c.data, 0, a.data, 0, b.data, 0, c.data, 0)
+T.tvm_store_matrix_sync(c.data, 16, 16, 16, 0, T.address_of(C[{warp}, 0, 0]), 16, "row_major")
+"""
+    program = parse({"A": a, "C": c}, launch + FRAGMENTS + square)
+    assert_computes(program, [a, c], product(np.ones_like(a), a), on_standin=False)

@@ -100,13 +100,13 @@ def test_ldmatrix(traits, instruction):
     source, destination = (
         layout(traits, f"SM75_{instruction}", name)[:, ::16] // 16 for name in ("SrcLayout", "DstLayout")
     )
-    count = destination.shape[1] // 2
+    count, transposed = destination.shape[1] // 2, instruction.endswith("T")
     rows, held = source.astype("float16"), np.zeros(destination.shape, "float16")
     body = [
         'S = T.alloc_buffer((32, 8), "float16", scope="shared")',
         f'own = T.alloc_buffer(({count * 2},), "float16", scope="local")',
         "S[31 - lane, 0:8] = Rows[lane, 0:8]",
-        f'T.ptx_ldmatrix("float16", {instruction.endswith("T")}, {count}, ".b16", own.data, 0, S.data, (31 - lane) * 8)',
+        f'T.ptx_ldmatrix("float16", {transposed}, {count}, ".b16", own.data, 0, S.data, (31 - lane) * 8)',
         f"for i in range({count * 2}): Held[lane, i] = own[i]",
     ]
     assert_computes(in_warp(body, Rows=rows, Held=held), [rows, held], destination)

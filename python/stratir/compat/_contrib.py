@@ -61,9 +61,10 @@ NVCC = {
     "have_fp16": _since(5, 3),
     "have_int8": _since(6, 1),
     "have_bf16": _since(8, 0),
-    # These two ask for types and instructions that Stratir does not emit.
-    "have_fp8": lambda compute_version=None: False,
-    "have_tensorcore": lambda compute_version=None, target=None: False,
+    "have_fp8": lambda compute_version=None: False,  # Stratir has no such types.
+    "have_tensorcore": lambda compute_version=None, target=None: _since(7, 5)(
+        compute_version or get_target_compute_version(target)
+    ),
 }
 UTILS = {"tempdir": TempDirectory, "TempDirectory": TempDirectory}
 SUPPORT = {"libinfo": lambda: {"USE_CUDA": "ON", "USE_LLVM": "OFF"}}

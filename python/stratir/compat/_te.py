@@ -73,7 +73,8 @@ def decl_tensor_intrin(
     bound, options = binds or {}, default_buffer_params or {}
     buffers = [bound[t] if t in bound else decl_buffer(t.shape, t.dtype, t.op.name, **options) for t in tensors]
     made = fcompute(buffers[: len(inputs)], buffers[len(inputs) :], *([scalars] if scalars else []))
-    body, reset, update = [*made, None, None][:3] if isinstance(made, list | tuple) else (made, None, None)
+    parts: list[Any] = [*(made if isinstance(made, list | tuple) else [made]), None, None]
+    body, reset, update = parts[:3]
 
     def function(part: Any, params: list[Any]) -> Any:
         return None if part is None else _make("Function", params=params, body=stmt_seq(part))

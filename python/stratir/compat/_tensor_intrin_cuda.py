@@ -197,9 +197,10 @@ def _constants() -> dict[str, str]:
                 names[f"WMMA_LOAD_{shape}_{wmma_in.upper()}_{tail}"] = _wmma_load(shape, narrow, side, trans, scope)
                 names[f"LDMATRIX_{mma_in}_{tail}"] = _ldmatrix(narrow, side, trans, scope)
     # Older releases spelled these by their shapes.
-    for old, new in (("16x16_A", "f16_A"), ("16x16_B", "f16_B"), ("16x16_B_TRANS", "f16_B_TRANS"), ("16x16_A_DYN", "f16_A_DYN"),
-                     ("16x16_B_DYN", "f16_B_DYN"), ("16x32_A", "i8_A"), ("32x16_B", "i8_B"), ("16x32_B_TRANS", "i8_B_TRANS")):  # fmt: skip
-        names[f"LDMATRIX_{old}"] = names[f"LDMATRIX_{new}"]
+    for side in ("A", "B", "B_TRANS", "A_DYN", "B_DYN"):
+        names[f"LDMATRIX_16x16_{side}"] = names[f"LDMATRIX_f16_{side}"]
+    for size, side in (("16x32", "A"), ("32x16", "B"), ("16x32", "B_TRANS")):
+        names[f"LDMATRIX_{size}_{side}"] = names[f"LDMATRIX_i8_{side}"]
     for types in ("f16f16f32", "f16f16f16", "i8i8i32"):
         names[f"MMA_{types}_TRANS"] = names[f"MMA_{types}_TRANS_B"]
     return {f"{constant}_INTRIN": name for constant, name in names.items()}

@@ -42,7 +42,7 @@ __all__ = [
 _GPUS = ("cuda", "opencl", "vulkan", "webgpu")
 _ABSENT = """
     aarch64_sme aarch64_sve adreno_opencl arm_dot arm_fp16 cublas cudagraph cudnn hexagon hipblas matrixcore metal
-    multi_gpu nccl nvptx nvshmem rocm rpc tensorcore x86_amx x86_avx512 x86_vnni
+    multi_gpu nccl nvptx nvshmem rocm rpc x86_amx x86_avx512 x86_vnni
 """.split()  # noqa: SIM905
 _groups = itertools.count()
 
@@ -110,6 +110,7 @@ _FEATURES = {
     **{name: Feature(name, lambda: False) for name in _ABSENT},
     **{kind: _target_feature(kind) for kind in ("llvm", *_GPUS)},
     "gpu": Feature("a GPU", lambda: any(map(device_enabled, _GPUS))),
+    "tensorcore": Feature("tensor cores", lambda: _has_compute_version(7, 5)),
     "x86": Feature("an x86 CPU", lambda: os.uname().machine == "x86_64"),
 }
 REQUIREMENTS = {f"requires_{name}": feature for name, feature in _FEATURES.items()}
