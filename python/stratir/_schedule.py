@@ -336,9 +336,11 @@ class Schedule:
         """Copy, just before `loop`, what the block reads of an input within it, in the order of the loops."""
         return self._blocks("pack_read", block, read_buffer_index, loop, innermost)[0]
 
-    def pack_write(self, block: Block, write_buffer_index: int, loop: LoopRV) -> BlockRV:
+    def pack_write(
+        self, block: Block, write_buffer_index: int, loop: LoopRV, innermost: LoopRV | None = None
+    ) -> BlockRV:
         """Keep what the block writes within `loop` in the order of the loops, and copy it out just after."""
-        return self._blocks("pack_write", block, write_buffer_index, loop)[0]
+        return self._blocks("pack_write", block, write_buffer_index, loop, innermost)[0]
 
     def reindex_cache_read(
         self, block: Block, read_buffer_index: int, storage_scope: str, index_map: Layout

@@ -163,7 +163,9 @@ int64_t group_along(const ir::Expr& value, const ir::Var& axis) {
 
 bool shares_an_index(const Contraction::Operand& operand, size_t axis, const ir::Block& block, AxisSet sums) {
   return std::ranges::any_of(operand.indices, [&](const ir::Expr& index) {
-    const AxisSet used = axis_set_of(index, block);
+    AxisSet used = axis_set_of(index, block);
+    for (size_t i = 0; i < block.axes.size(); ++i)
+      if (ir::is_integer(block.axes[i].domain.extent, 1)) used &= ~(AxisSet{1} << i);
     return (used >> axis & 1) != 0 && (used & sums) != 0 && (used & ~sums) != 0;
   });
 }

@@ -202,9 +202,8 @@ class EdgeSplitter final : public arith::ScopedRewriter {
         body.span());
   }
 
-  /// An edge of unknown size in a loop that is no vector is a small part of the work, so its code is kept small.
+  /// An edge of unknown size is a small part of the work, so its code is kept small, but for tiles that need registers.
   Stmt rolled(const Edge& edge, const Stmt& body) {
-    if (edge.crosses_lanes) return body;
     std::unordered_set<Var> in_registers;
     for_each_stmt(body, [&](const Stmt& stmt) {
       if (!updates_a_tile(stmt)) return;
@@ -212,6 +211,13 @@ class EdgeSplitter final : public arith::ScopedRewriter {
         if (part.as<For>()) in_registers.insert(part.get<For>().var);
       });
     });
+    const auto accumulates = [](const Stmt& stmt) {
+      const auto* store = stmt.as<Store>();
+      return store && any_expr(store->value, [&](const Expr& part) {
+               return part.as<Load>() && part.get<Load>().buffer == store->buffer;
+             });
+    };
+    if (edge.crosses_lanes && any_stmt(body, accumulates)) return body;
     return rewrite_stmts(body, [&](const Stmt& stmt) {
       if (!stmt.as<For>()) return stmt;
       For loop = stmt.get<For>();

@@ -94,15 +94,12 @@ void run_reindex_cache(Step& step) {
   step.give(reindex_cache(step.program(), block, buffer, IsWrite, scope_of(step, 2), step.index_map(step[3])));
 }
 
-void run_pack_read(Step& step) {
+template <bool IsWrite>
+void run_pack(Step& step) {
   const Site& block = step.block(step[0]);
+  const Buffer buffer = step.buffer(block, step[1], IsWrite);
   const Site* innermost = step[3].is_none() ? nullptr : &step.loop(step[3]);
-  step.give(pack_read(step.program(), block, step.buffer(block, step[1], false), step.loop(step[2]), innermost));
-}
-
-void run_pack_write(Step& step) {
-  const Site& block = step.block(step[0]);
-  step.give(pack_write(step.program(), block, step.buffer(block, step[1], true), step.loop(step[2])));
+  step.give((IsWrite ? pack_write : pack_read)(step.program(), block, buffer, step.loop(step[2]), innermost));
 }
 
 void run_cache_inplace(Step& step) {
@@ -239,8 +236,8 @@ std::vector<Primitive> make_table() {
   add("cache_inplace", {block, read, scope}, run_cache_inplace, true);
   add("reindex_cache_read", {block, read, scope, map}, run_reindex_cache<false>);
   add("reindex_cache_write", {block, write, scope, map}, run_reindex_cache<true>);
-  add("pack_read", {block, read, loop, {"innermost", Value()}}, run_pack_read);
-  add("pack_write", {block, write, loop}, run_pack_write);
+  add("pack_read", {block, read, loop, {"innermost", Value()}}, run_pack<false>);
+  add("pack_write", {block, write, loop, {"innermost", Value()}}, run_pack<true>);
   add("reindex", {block, {"buffer"}}, run_reindex);
   add("compute_at", {block, loop, unit_loops, index}, run_compute_at<false>);
   add("reverse_compute_at", {block, loop, unit_loops, index}, run_compute_at<true>);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "autoschedule/cpu/contraction_plan.h"
 #include "support/numbers.h"
@@ -24,6 +25,7 @@ class BlockPlanner {
       : sch_(sch), block_(block), plan_(plan), cpu_(cpu_facts_of(sch.target())) {
     bytes_ = std::max(contraction.output.buffer->dtype.bytes(), 2);
     is_stored_in_panels_ = plan.runs[plan.wide].in(plan.panel(contraction)).panel > 0;
+    is_contiguous_ = plan.runs[plan.wide].in(plan.panel(contraction)).elements == 1;
     const auto grow = [](int64_t& count, int64_t factor) {
       count = std::min(count * std::min<int64_t>(factor, INT32_MAX), int64_t{INT32_MAX});
     };
@@ -51,6 +53,7 @@ class BlockPlanner {
     plan_.is_parallel =
         may_use_threads && choose("parallel", {0, 1}, !is_constant_ || cycles >= least_parallel_cycles ? 1 : 0) != 0;
     plan_depth();
+    plan_spread();
     plan_panels();
     plan_rows();
   }
@@ -72,6 +75,26 @@ class BlockPlanner {
   /// What a block of panels may take of the second-level cache, through which the other operand and the results pass.
   [[nodiscard]] int64_t panel_budget() const { return static_cast<int64_t>(cpu_.l2_bytes * 0.45); }
 
+  /// Short panels make a wide block, whose source is read in long rows. That pays where packing is much of the work.
+  [[nodiscard]] int64_t terms_of_a_panel() const {
+    const int64_t rows = has_constant_rows_ ? row_tiles_ * plan_.height : 128;
+    const Run& wide = plan_.runs[plan_.wide];
+    const bool has_long_rows = plan_.packs_panel && is_contiguous_ && wide.size * bytes_ > 2048;
+    const int64_t wanted = has_long_rows && rows <= 128 ? 256 : plan_.runs[plan_.deep].is_constant ? 544 : 768;
+    return std::min(wanted, panel_budget() / (2 * plan_.width * bytes_));
+  }
+
+  /// A core draws more from memory when it reads in several places at once.
+  void plan_spread() {
+    const Run& wide = plan_.runs[plan_.wide];
+    const double bytes = static_cast<double>(wide.size) * static_cast<double>(terms_ * bytes_);
+    if (!plan_.is_dot || plan_.tall >= 0 || row_tiles_ > 1 || !wide.is_constant || bytes < cpu_.l2_bytes / 2) return;
+    const int64_t most = std::min(streamed_rows, wide.size);
+    plan_.width = 1;
+    plan_.spread = choose_near("spread", most, most);
+    panels_ = std::min<int64_t>(ceil_div(wide.size, plan_.spread), INT32_MAX);
+  }
+
   void plan_depth() {
     part_terms_ = terms_;
     if (plan_.deep < 0 || plan_.is_dot ||
@@ -79,12 +102,15 @@ class BlockPlanner {
       return;
     const Run& deep = plan_.runs[plan_.deep];
     const int64_t inner = std::max<int64_t>(terms_ / deep.size, 1);
-    const int64_t most_terms = plan_.streams ? streamed_rows * (plan_.height * row_tiles_ > 2 ? 2 : 1)
-                                             : std::min<int64_t>(panel_budget() / (2 * plan_.width * bytes_), 1024);
+    const int64_t most_terms = plan_.streams ? streamed_rows * (plan_.height > 2 ? 4 : 1) : terms_of_a_panel();
     const int64_t most = std::max<int64_t>(most_terms / inner, 1);
     const int64_t unit = most >= 64 ? 16 : 1;
     int64_t depth = most / unit * unit;
-    if (deep.is_constant) depth = std::min(round_up(even_part(deep.size, most + most / 8), unit), deep.size);
+    if (deep.is_constant)
+      depth = std::min(round_up(even_part(deep.size, plan_.streams ? most : most + most / 2), unit), deep.size);
+    // Parts of one size need no code for the last.
+    for (int64_t even = depth; deep.is_constant && inner > 1 && even > depth / 2; --even)
+      if (deep.size % even == 0) depth = std::exchange(even, 0);
     depth = choose_near("depth", depth, deep.is_constant ? deep.size : INT32_MAX);
     part_terms_ = depth * inner;
     plan_.depth = deep.is_constant && depth == deep.size ? 0 : depth;
@@ -106,7 +132,7 @@ class BlockPlanner {
                                  : panel_budget() / (part_terms_ * plan_.width * bytes_);
     // Panels that are read in place go one at a time, so that the back end can fetch the next meanwhile.
     if (is_stored_in_panels_ && !plan_.packs_panel && row_tiles_ > 1) most = 1;
-    most = std::max<int64_t>(most, 1);
+    most = std::max<int64_t>(plan_.spread > 1 ? most / 2 : most, 1);
     if (!wide.is_constant) {
       plan_.panels = choose_near("panels", std::min(most, ceil_div(plan_.streams ? 512 : 128, plan_.width)), INT32_MAX);
       return;
@@ -151,6 +177,7 @@ class BlockPlanner {
   int64_t row_tiles_ = 1;
   int64_t batches_ = 1;
   bool is_stored_in_panels_ = false;
+  bool is_contiguous_ = false;  ///< The panels, along their width.
   bool is_constant_ = true;
   bool has_constant_rows_ = true;
 };

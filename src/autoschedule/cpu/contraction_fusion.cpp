@@ -30,16 +30,13 @@ bool is_larger_operand(const Contraction& contraction, bool is_left) {
 
 const Site* producer_to_inline(const Site& block, const Contraction& contraction, bool is_left) {
   const Contraction::Operand& operand = is_left ? contraction.left : contraction.right;
-  const Sites writers = schedule::writers_of(block.scope(), operand.buffer);
-  if (writers.size() != 1 || kind_of(*writers[0]) != StageKind::elementwise || !is_untouched(*writers[0]) ||
-      schedule::is_output(*writers[0]) || schedule::consumers_of(*writers[0]).size() != 1)
-    return nullptr;
-  const auto* store = writers[0]->block()->body.as<ir::Store>();
+  const Site* producer = find_own_producer(block, operand);
+  const auto* store = producer ? producer->block()->body.as<ir::Store>() : nullptr;
   // A window would compute each value several times, and a condition would stand in the innermost loop.
   if (!store || (contraction.is_convolution() && !operand.is_direct) ||
       ir::any_expr(store->value, [](const ir::Expr& part) { return part.as<ir::Select>() != nullptr; }))
     return nullptr;
-  return store->value.as<ir::Load>() || is_larger_operand(contraction, is_left) ? writers[0] : nullptr;
+  return store->value.as<ir::Load>() || is_larger_operand(contraction, is_left) ? producer : nullptr;
 }
 
 void split_grouped_axis(Scheduler& sch, const Handle& block, const Contraction& contraction) {
@@ -54,6 +51,14 @@ void split_grouped_axis(Scheduler& sch, const Handle& block, const Contraction& 
 }
 
 }  // namespace
+
+const Site* find_own_producer(const Site& block, const Contraction::Operand& operand) {
+  const Sites writers = schedule::writers_of(block.scope(), operand.buffer);
+  const bool is_own = writers.size() == 1 && kind_of(*writers[0]) == StageKind::elementwise &&
+                      is_untouched(*writers[0]) && !schedule::is_output(*writers[0]) &&
+                      schedule::consumers_of(*writers[0]).size() == 1;
+  return is_own ? writers[0] : nullptr;
+}
 
 Contraction prepare_contraction(Scheduler& sch, const Handle& block, Contraction contraction) {
   if (std::ranges::any_of(contraction.axes, [](const Contraction::Axis& axis) { return axis.group > 1; })) {

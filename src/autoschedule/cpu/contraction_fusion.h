@@ -9,6 +9,9 @@ namespace stratir::autoschedule::cpu {
 /// then stands.
 [[nodiscard]] Contraction prepare_contraction(Scheduler& sch, const Handle& block, Contraction contraction);
 
+/// The untouched elementwise block that computes `operand` for this block alone, as a padding does. Otherwise null.
+[[nodiscard]] const Site* find_own_producer(const Site& block, const Contraction::Operand& operand);
+
 /// The only consumer of the block, if it is elementwise and keeps `axis` contiguous. Otherwise null.
 [[nodiscard]] Handle find_epilogue(Scheduler& sch, const Handle& block, const Contraction& contraction, int axis);
 

@@ -43,6 +43,7 @@ struct ContractionPlan {
   int64_t panels = 0;            ///< In a block.
   int64_t row_tiles = 0;         ///< In a block.
   int64_t packed_row_tiles = 0;  ///< How many tiles of the other operand are packed at a time.
+  int64_t spread = 1;            ///< A single row of dot products takes this many columns from far apart.
   bool is_parallel = false;
 
   [[nodiscard]] const Contraction::Operand& panel(const Contraction& of) const {

@@ -127,7 +127,7 @@ class TileSearch {
     if (is_contiguous(run, operand)) return 2 / lanes + extra;
     if (step && std::abs(*step) <= 4) return 5 / lanes + extra;
     const int sum = contiguous_sum(operand);
-    return sum >= 0 && runs_[sum].size >= lanes_ ? 7 / lanes + extra : 1.5;
+    return sum >= 0 && (operand.is_direct ? terms_ : 0) >= static_cast<double>(lanes_) ? 7 / lanes + extra : 1.5;
   }
 
   /// Sums `cost` over the full tiles and those at the edges, for each result.
@@ -196,7 +196,9 @@ class TileSearch {
     const double cycles_to_broadcast = is_bare(other) || plan.packs_other ? 0.5 : other.is_plain ? 1.5 : 3;
     const bool is_near = is_in_panels ? terms_ * static_cast<double>(plan.width) * 4 < cpu_.l1_bytes * 0.6
                                       : panel_bytes < cpu_.l1_bytes || plan.streams;
-    const bool stores_vectors = is_contiguous(plan.wide, of_.output);
+    const bool stores_vectors = runs_[plan.wide].in(of_.output).elements == 1;
+    const double cycles_to_scatter = is_contiguous(plan.tall, of_.output) && plan.height >= 4 ? 0.9 : 2;
+    const bool is_one_row_tile = plan.tall < 0 || plan.height == runs_[plan.tall].size;
 
     const auto tile = [&](double height, int64_t width) {
       const auto vectors = static_cast<double>(ceil_div(width, lanes_));
@@ -204,9 +206,14 @@ class TileSearch {
       const double of_other = (moves(plan.tall, other) ? height : 1) * (moves(plan.wide, other) ? vectors : 1);
       const double loads = of_panel * cycles_to_load + of_other * cycles_to_broadcast;
       const double far = is_near ? 0 : of_panel * vector_bytes_ / bytes_a_cycle_from_l2 * (is_in_panels ? 1 : 1.6);
-      double step = std::max({height * vectors / 2, loads, far, multiply_add_latency}) + 0.15 * loads + 0.1 * far + 0.2;
-      if (plan.streams) step += height * vectors / 12;
-      const double stores = height * (stores_vectors ? vectors * 1.5 : static_cast<double>(width) * 1.2);
+      // A value that is used once is loaded by the multiply-add itself.
+      const double issue =
+          vectors == 1 && vector_bytes_ == 64 && !moves(plan.tall, panel) && !moves(plan.wide, other) ? 0.15 : 0.4;
+      double step =
+          std::max({height * vectors / 2, loads, far, multiply_add_latency}) + issue * loads + 0.04 * far + 0.2;
+      if (plan.streams) step += height * vectors / (is_one_row_tile ? 8 : 3);
+      const double stores =
+          height * (stores_vectors ? vectors * 1.5 + 2 : static_cast<double>(width) * cycles_to_scatter);
       return step * terms_ + stores + cycles_to_start_a_tile;
     };
     double cycles = cycles_per_output(plan, tile) * outputs_;
@@ -214,12 +221,14 @@ class TileSearch {
       cycles += elements(panel) * cycles_to_pack(panel, plan.wide);
       if (panel_bytes > cpu_.l2_bytes) cycles += elements(panel) * 2 / bytes_a_cycle_from_memory;
     }
-    if (plan.packs_other) cycles += elements(other) * 0.5;
     // The other operand is read again for each block of panels, and for each value of the panel's outer runs.
-    if (bytes_of_batch(other) > cpu_.l2_bytes / 2) {
-      const double passes =
-          elements(panel) / terms_ / static_cast<double>(std::min<int64_t>(runs_[plan.wide].size, 256));
-      cycles += 0.3 * passes * bytes_of_batch(other) / bytes_a_cycle_from_memory;
+    const double passes = elements(panel) / terms_ / static_cast<double>(std::min<int64_t>(runs_[plan.wide].size, 256));
+    if (bytes_of_batch(other) > cpu_.l2_bytes / 2)
+      cycles += 0.3 * (passes - 1) * bytes_of_batch(other) / bytes_a_cycle_from_memory;
+    if (plan.packs_other) {
+      const double moves = 3.0 * std::popcount(static_cast<uint64_t>(plan.height)) / static_cast<double>(plan.height);
+      cycles += passes * bytes_of_batch(other) / other.buffer->dtype.bytes() *
+                (is_contiguous(plan.tall, other) ? moves : 0.3);
     }
     return cycles;
   }
@@ -233,7 +242,7 @@ class TileSearch {
     if (moves(plan.wide, other) || moves(plan.tall, panel) || of_.output.buffer->dtype.bits < 32) return;
     plan.packs_other = !is_contiguous(plan.deep, other) || !other.is_plain;
     const double steps = static_cast<double>(ceil_div(runs_[plan.deep].size, lanes_));
-    const double cycles_to_load = (vector_bytes_ == 64 ? 0.8 : 0.6) + (is_bare(panel) ? 0 : 0.5);
+    const double cycles_to_load = (vector_bytes_ == 64 ? 1 : 0.6) + (is_bare(panel) ? 0 : 0.5);
     for (plan.width = 2; plan.width <= std::min<int64_t>(runs_[plan.wide].size, 4); plan.width *= 2) {
       for (plan.height = plan.tall < 0 ? 1 : 2; plan.height <= tallest(plan); ++plan.height) {
         const int64_t cells = plan.width * plan.height;
@@ -243,7 +252,7 @@ class TileSearch {
           const auto width = static_cast<double>(columns);
           const double loads = (height + width) * cycles_to_load;
           const double far = is_near ? 0 : height * vector_bytes_ / bytes_a_cycle_from_l2;
-          return (std::max({height * width / 2, loads, far}) + 0.15 * loads + 0.2) * steps +
+          return (std::max({height * width / 2, loads, far}) + 0.4 * loads + 0.2) * steps +
                  height * width * cycles_to_sum_lanes + cycles_to_start_a_tile;
         };
         double cycles = cycles_per_output(plan, tile) * outputs_ + (plan.packs_other ? elements(other) * 1.5 : 0);

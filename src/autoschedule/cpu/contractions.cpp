@@ -1,11 +1,13 @@
 #include "autoschedule/cpu/contractions.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "autoschedule/cpu/contraction_fusion.h"
 #include "autoschedule/cpu/contraction_plan.h"
 #include "autoschedule/stages.h"
 #include "ir/build.h"
+#include "support/numbers.h"
 #include "target/target.h"
 
 namespace stratir::autoschedule::cpu {
@@ -13,6 +15,8 @@ namespace {
 
 /// A longer epilogue runs in a loop over the tile's rows, since each copy of it costs time to compile.
 constexpr int64_t max_unrolled_epilogue_cost = 10;
+/// The rows at the seams of two bands are padded twice.
+constexpr int64_t band_rows = 10;
 
 void extend(Handles& loops, const Handles& more) {
   for (const Handle& loop : more)
@@ -27,28 +31,41 @@ class ContractionNest {
       : sch_(sch), block_(block), of_(contraction), plan_(plan), of_axes_(std::move(of_axes)) {}
 
   void run() {
-    const bool stores_vectors = !plan_.is_dot && plan_.runs[plan_.wide].in(of_.output).elements == 1;
+    const int contiguous = run_along_output();
     const Handle epilogue =
-        stores_vectors || plan_.is_dot ? find_epilogue(sch_, block_, of_, last_axis_of_output()) : Handle();
+        contiguous >= 0 ? find_epilogue(sch_, block_, of_, plan_.runs[contiguous].axes.back()) : Handle();
+    find_padding();
     make_loops();
     order_loops();
     read_in_streams();
+    if (padding_) sch_.attempt([&] { sch_.compute_at(padding_, task_); });
     if (!plan_.is_dot) sch_.vectorize(lane_);
-    Handle results;
-    sch_.attempt([&] { results = sch_.apply("pack_write", {block_, 0, part_ ? part_ : sums_[0]})[0]; });
-    if (results && epilogue) fuse_epilogue(epilogue);
+    sch_.attempt([&] { write_results(contiguous, epilogue); });
     if (row_) sch_.unroll(row_);
     if (plan_.is_dot) sch_.unroll(lane_);
-    if (results && stores_vectors && row_ && !part_ && cost_of(sch_.block(results).body) <= max_unrolled_epilogue_cost)
-      sch_.unroll(sch_.loops(results).end()[-2]);
-    if (results && !stores_vectors && !plan_.is_dot) make_serial(sch_.loops(results).back());
     if (plan_.packs_panel) pack_panels();
     if (plan_.packs_other) pack_other();
   }
 
  private:
-  [[nodiscard]] int last_axis_of_output() const {
-    return of_.output.contiguous >= 0 ? of_.output.contiguous : plan_.runs[plan_.wide].axes.back();
+  /// The side of the tile along which results follow each other in memory, or -1.
+  [[nodiscard]] int run_along_output() const {
+    for (const int run : {plan_.wide, plan_.tall})
+      if (run >= 0 && plan_.runs[run].in(of_.output).elements == 1) return run;
+    return -1;
+  }
+
+  /// Each task pads its own piece of an image, which then stays in the cache, where no other task needs the same piece.
+  void find_padding() {
+    const Contraction::Operand& image = of_.left.is_direct ? of_.right : of_.left;
+    const Site* producer = of_.is_convolution() ? find_own_producer(sch_.site(block_), image) : nullptr;
+    if (!producer || plan_.row_tiles > 0 || plan_.depth > 0) return;
+    for (int i = 0; i < std::ssize(plan_.runs); ++i) {
+      const Run& run = plan_.runs[i];
+      if (!run.is_constant || (!run.is_sum && !plan_.is_row(i, of_) && !run.in(image).moves)) return;
+    }
+    const Handle padding = sch_.handle(*producer);
+    if (sch_.choose(block_, "pads_in_tasks", {0, 1}, 1) != 0) padding_ = padding;
   }
 
   /// Gives each run one loop, and leaves those of single values outermost.
@@ -82,15 +99,22 @@ class ContractionNest {
       if (i == plan_.wide || i == plan_.tall) continue;
       Handle loop = of_runs_[i];
       if (i == plan_.deep && plan_.depth > 0) std::tie(part_, loop) = sch_.split(loop, plan_.depth);
+      if (padding_ && !plan_.runs[i].is_sum && !plan_.is_row(i, of_) && of_.axes[plan_.runs[i].axes.back()].slides) {
+        const int64_t size = plan_.runs[i].size;
+        std::tie(loop, band_.emplace_back()) = sch_.split(loop, ceil_div(size, round_up(ceil_div(size, band_rows), 2)));
+      }
       (plan_.runs[i].is_sum ? sums_ : plan_.is_row(i, of_) && can_fuse_rows ? rows : tasks).push_back(loop);
     }
     if (sums_.empty()) Scheduler::decline("the sum has no loop");
     if (plan_.tall >= 0) std::tie(rows.emplace_back(), row_) = sch_.split(of_runs_[plan_.tall], plan_.height);
-    const Handles wide = sch_.split_into(of_runs_[plan_.wide], {{}, plan_.panels, plan_.width});
+    Arguments factors{{}, plan_.panels, plan_.width};
+    if (plan_.spread > 1) factors.insert(factors.begin() + 1, plan_.spread);
+    const Handles wide = sch_.split_into(of_runs_[plan_.wide], std::move(factors));
     const bool has_batches = !tasks.empty();
     tasks.push_back(wide[0]);
-    panel_ = wide[1];
-    lane_ = wide[2];
+    if (plan_.spread > 1) row_ = wide[1];
+    panel_ = wide.end()[-2];
+    lane_ = wide.back();
     if (!rows.empty()) {
       reorder(tasks, rows);
       row_tile_ = sch_.fuse(rows);
@@ -100,7 +124,9 @@ class ContractionNest {
     reorder(tasks, {packed_rows_, row_tile_});
     if (!has_batches && tasks.size() == 1) only_panel_task_ = tasks[0];
     const auto is_single = [&](const Handle& loop) { return ir::is_integer(sch_.extent(loop), 1); };
-    if (plan_.is_parallel && !std::ranges::all_of(tasks, is_single)) sch_.parallel(sch_.fuse(tasks));
+    const bool is_parallel = plan_.is_parallel && !std::ranges::all_of(tasks, is_single);
+    task_ = is_parallel ? sch_.fuse(tasks) : tasks.back();
+    if (is_parallel) sch_.parallel(task_);
   }
 
   [[nodiscard]] bool has_panels_outside() const { return plan_.streams || plan_.is_dot; }
@@ -108,6 +134,7 @@ class ContractionNest {
   void reorder(const Handles& tasks, const Handles& rows) {
     Handles order = units_;
     extend(order, tasks);
+    extend(order, band_);
     extend(order, {part_, has_panels_outside() ? panel_ : Handle()});
     extend(order, rows);
     extend(order, {has_panels_outside() ? Handle() : panel_});
@@ -116,10 +143,26 @@ class ContractionNest {
     sch_.reorder(order);
   }
 
-  void fuse_epilogue(const Handle& epilogue) {
+  void write_results(int contiguous, const Handle& epilogue) {
+    const bool turns = !plan_.is_dot && contiguous >= 0 && contiguous == plan_.tall;
+    const Handle results =
+        sch_.apply("pack_write", {block_, 0, part_ ? part_ : sums_[0], turns ? row_ : Argument()})[0];
     // Dot products come out one by one, and a long epilogue is better done in vectors afterwards.
-    if (plan_.is_dot && cost_of(sch_.block(epilogue).body) > max_unrolled_epilogue_cost) return;
-    sch_.attempt([&] { sch_.reverse_compute_inline(epilogue); });
+    if (epilogue && !(plan_.is_dot && cost_of(sch_.block(epilogue).body) > max_unrolled_epilogue_cost))
+      sch_.attempt([&] { sch_.apply("inline_into_producer", {epilogue, results}); });
+    if (plan_.is_dot) return;
+    const Handles loops = sch_.loops(results);
+    const bool is_short = cost_of(sch_.block(results).body) <= max_unrolled_epilogue_cost;
+    if (turns) {
+      const auto side = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(plan_.height)));
+      const Handle column = sch_.split(loops.end()[-2], side).second;
+      if (is_short) sch_.unroll(column);
+      sch_.vectorize(loops.back());
+    } else if (contiguous < 0) {
+      make_serial(loops.back());
+    } else if (row_ && !part_ && is_short) {
+      sch_.unroll(loops.end()[-2]);
+    }
   }
 
   /// A vector times stored panels waits for memory alone, which is faster when it is read at several places at once.
@@ -164,7 +207,7 @@ class ContractionNest {
       }
       // Squares that are read along the sum and written along the lanes are transposed in registers.
       const int64_t side = lanes_of(operand);
-      const auto [terms, term] = sch_.split(loops.end()[-2], side);
+      const auto [terms, term] = sch_.split(sch_.fuse({loops.begin() + 1, loops.end() - 1}), side);
       const auto [vectors, lane] = sch_.split(loops.back(), std::min(side, plan_.width));
       sch_.reorder({vectors, terms, term, lane});
       sch_.unroll(term);
@@ -180,8 +223,9 @@ class ContractionNest {
     sch_.attempt([&] {
       Handles loops = pack(operand, loop, along_rows ? Handle() : sums_.back());
       if (along_rows && loops.size() >= 3) {
-        std::rotate(loops.begin(), loops.begin() + 1, loops.end() - 1);
-        sch_.reorder(loops);
+        // A few rows of the source at a time, so that both sides of the copy use whole cache lines.
+        const auto [terms, term] = sch_.split(loops.end()[-2], 8);
+        if (loops.size() == 3) sch_.reorder({terms, loops[0], term});
         return sch_.vectorize(loops.back());
       }
       // The copy of an unrolled loop need not be one.
@@ -197,6 +241,9 @@ class ContractionNest {
   Handles of_axes_;
   Handles of_runs_;
   Handles units_;  ///< Spatial loops of one trip.
+  Handle task_;
+  Handle padding_;
+  Handles band_;  ///< The rows of an image that one task pads together.
   Handle only_panel_task_;
   Handle part_;
   Handle packed_rows_;

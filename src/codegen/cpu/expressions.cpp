@@ -22,6 +22,11 @@ bool is_worth_inverting(const Expr& divisor) {
   return divisor.as<Broadcast>() && !unbroadcast(divisor).as<FloatLiteral>();
 }
 
+bool is_part_of_one_vector(const Shuffle& shuffle) {
+  const auto skips = [](int lane, int next) { return next != lane + 1; };
+  return shuffle.vectors.size() == 1 && std::ranges::adjacent_find(shuffle.indices, skips) == shuffle.indices.end();
+}
+
 Code invoke(const std::string& function, const std::string& arguments) { return {cat(function, '(', arguments, ')')}; }
 
 }  // namespace
@@ -213,6 +218,10 @@ Code CpuExpressionPrinter::print_lanes(const Expr& expr) {
                                                 shuffle->vectors.back().dtype() == dtype) {
     const std::string sources = arguments({shuffle->vectors.front(), shuffle->vectors.back()});
     return invoke(helpers_.shuffle(), cat(type(mask_like(dtype)), ", ", sources, ", ", join(shuffle->indices)));
+  }
+  if (const auto* shuffle = expr.as<Shuffle>(); shuffle && !dtype.is_bool() && is_part_of_one_vector(*shuffle)) {
+    const Expr& source = shuffle->vectors[0];
+    return invoke(helpers_.part(dtype, source.dtype(), shuffle->indices[0]), print(source).text);
   }
   const auto* steps = expr.as<Ramp>();
   std::string text = cat('(', type(dtype), "){");

@@ -105,6 +105,14 @@ std::string CpuHelpers::shuffle() {
   return "sr_shuffle";
 }
 
+std::string CpuHelpers::part(DType to, DType from, int first) {
+  std::string picks;
+  for (int lane = 0; lane < to.lanes; ++lane) append(picks, ", ", first + lane);
+  return define(cat("sr_", short_name(to), "_at_", first, "_of_", short_name(from)), to, type(from) + " x",
+                cat("return ", each_lane(to, [&](int lane) { return cat("x[", first + lane, ']'); }), ';'),
+                {{"defined(__clang__) || __GNUC__ >= 12", cat("return __builtin_shufflevector(x, x", picks, ");")}});
+}
+
 std::string CpuHelpers::extreme(ir::BinaryOp op, DType dtype) {
   const std::string name = cat("sr_", symbol_of(op), '_', short_name(dtype));
   const std::string value = type(dtype);
@@ -260,7 +268,11 @@ std::string CpuHelpers::compare_exchange(DType word) {
 }
 
 std::string CpuHelpers::host() {
-  require_(R"(typedef struct sr_host {
+  // That pass keeps a convolution's inputs from one trip to the next, in registers that its tile needs.
+  require_(R"(#if __GNUC__ >= 12 && !defined(__clang__)
+#pragma GCC optimize("no-predictive-commoning")
+#endif
+typedef struct sr_host {
   int (*parallel_for)(long extent, int (*task)(long, long, void*, const struct sr_host*), void* closure);
   void* (*allocate)(long bytes);
   void (*release)(void* memory);

@@ -26,6 +26,8 @@ class CpuHelpers {
   std::string select(DType vector);
   /// (mask type, a, b, lanes...), for a result of the operands' type.
   std::string shuffle();
+  /// The lanes of a longer vector from `first` on.
+  std::string part(DType to, DType from, int first);
   /// `min` or `max`. It is quickest if `b` is the literal, and if `a` is what a loop carries.
   std::string extreme(ir::BinaryOp op, DType dtype);
   /// Gives a truth value back.

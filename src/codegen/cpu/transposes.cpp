@@ -1,11 +1,11 @@
 #include <algorithm>
+#include <bit>
 
 #include "arith/scoped_rewriter.h"
 #include "codegen/cpu/optimize.h"
 #include "codegen/legalize/slices.h"
 #include "codegen/memory_use.h"
 #include "ir/build.h"
-#include "support/numbers.h"
 #include "target/target.h"
 
 namespace stratir::codegen {
@@ -123,10 +123,10 @@ class Transposer final : public arith::ScopedRewriter {
   }
 
   void transpose_from(const Expr& first, std::span<Stmt> stores, Stmts& items) {
-    const int side = first.dtype().lanes;
+    const int lanes = first.dtype().lanes, side = static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes)));
+    const DType whole = first.dtype().with_lanes(side);
     const auto& model = first.get<Load>();
-    if (side < 4 || !is_power_of_two(side) || first.dtype().bytes() > vector_bytes_ || std::ssize(stores) < side)
-      return;
+    if (side < 4 || whole.bytes() > vector_bytes_ || std::ssize(stores) < side) return;
     Exprs columns;
     for (int i = 0; i < side; ++i) {
       columns.push_back(find_column(stores[i], first, i));
@@ -135,10 +135,11 @@ class Transposer final : public arith::ScopedRewriter {
     const auto& index = model.indices[0].get<Ramp>();
     Exprs rows;
     for (int i = 0; i < side; ++i) {
-      const Expr start = analyzer().simplify_index(index.base + index.stride * i);
+      const Expr start = analyzer().simplify_index(index.base + index.stride * std::min(i, lanes - 1));
       rows.push_back(load(model.buffer, {ramp(start, constant(start.dtype(), 1), side)}, first.span()));
     }
-    const Exprs turned = ShuffleNetwork(items, model.buffer->name + "_lanes", first.dtype()).transpose(std::move(rows));
+    Exprs turned = ShuffleNetwork(items, model.buffer->name + "_lanes", whole).transpose(std::move(rows));
+    for (Expr& column : turned) column = lanes == side ? column : shuffle_range({column}, {0, lanes});
     for (int i = 0; i < side; ++i)
       stores[i] =
           rewrite_exprs(stores[i], [&](const Expr& expr) { return equal(expr, columns[i]) ? turned[i] : expr; });

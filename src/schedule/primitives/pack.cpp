@@ -42,7 +42,7 @@ class Packer {
     return finish(packed, store(packed, position_, operand_, span()), false);
   }
 
-  Place pack_write(const Buffer& result) {
+  Place pack_write(const Buffer& result, const Site* innermost) {
     const Exprs indices = substitute(only_indices(site_, result), new_axes_);
     require_finished_result(result);
     choose_packed_loops(indices);
@@ -53,7 +53,9 @@ class Packer {
         if (buffer == result) std::tie(buffer, at) = std::tie(packed, position_);
       });
     }
-    return finish(packed, store(result, indices, load(packed, position_, span()), span()), true);
+    const Stmt copy = store(result, indices, load(packed, position_, span()), span());
+    if (innermost) put_last(*innermost);
+    return finish(packed, copy, true);
   }
 
  private:
@@ -249,8 +251,8 @@ Place pack_read(Program& program, const Site& block, const Buffer& read, const S
   return Packer(program, block, loop).pack_read(read, innermost);
 }
 
-Place pack_write(Program& program, const Site& block, const Buffer& written, const Site& loop) {
-  return Packer(program, block, loop).pack_write(written);
+Place pack_write(Program& program, const Site& block, const Buffer& written, const Site& loop, const Site* innermost) {
+  return Packer(program, block, loop).pack_write(written, innermost);
 }
 
 }  // namespace stratir::schedule

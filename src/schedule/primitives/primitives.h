@@ -35,9 +35,10 @@ Place cache_write(Program& program, const Site& block, const ir::Buffer& written
                   const Sites& consumers);
 Places cache_inplace(Program& program, const Site& block, const ir::Buffer& read, ir::Scope scope);
 Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& axes, bool strips_casts);
-/// `innermost` may be null.
+// `innermost` may be null.
 Place pack_read(Program& program, const Site& block, const ir::Buffer& read, const Site& loop, const Site* innermost);
-Place pack_write(Program& program, const Site& block, const ir::Buffer& written, const Site& loop);
+Place pack_write(Program& program, const Site& block, const ir::Buffer& written, const Site& loop,
+                 const Site* innermost);
 Place reindex(Program& program, const Site& block, const ir::Buffer& buffer, bool is_write);
 Place reindex_cache(Program& program, const Site& block, const ir::Buffer& buffer, bool is_write, ir::Scope scope,
                     const IndexMap& layout);
