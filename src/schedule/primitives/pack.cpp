@@ -30,11 +30,11 @@ class Packer {
 
   Place pack_read(const Buffer& source, const Site* innermost) {
     if (!writers_of(loop_, source).empty()) refuse(site_, cat("'", source->name, "' is written within ", loop_));
-    choose_packed_loops(substitute(only_indices(site_, source), new_axes_));
-    if (innermost) put_last(*innermost);
     const Expr value = block_.body.get<Store>().value;
-    find_operand(value, source, is_accumulation(site_));
-    if (!operand_) refuse(site_, cat("the value that ", site_, " stores does not read '", source->name, "'"));
+    const Expr read = choose_load(value, source);
+    choose_packed_loops(read.get<Load>().indices);
+    if (innermost) put_last(*innermost);
+    find_operand(value, read, is_accumulation(site_));
     const Buffer packed = make_buffer(source, operand_.dtype());
     block_.body = rewrite_exprs(block_.body, [&](const Expr& expr) {
       return equal(expr, operand_) ? load(packed, position_, expr.span()) : expr;
@@ -114,6 +114,21 @@ class Packer {
     if (block_.init) block_.init = substitute(block_.init, new_axes_);
   }
 
+  /// Of several loads, as in `X[i, k] * X[j, k]`, the one that the innermost loop moves.
+  [[nodiscard]] Expr choose_load(const Expr& value, const Buffer& source) const {
+    Exprs loads;
+    for_each_expr(value, [&](const Expr& part) {
+      const auto is_same = [&](const Expr& known) { return equal(known, part); };
+      if (part.as<Load>() && part.get<Load>().buffer == source && std::ranges::none_of(loads, is_same))
+        loads.push_back(part);
+    });
+    if (loads.size() > 1 && !block_.axes.empty())
+      std::erase_if(loads, [&](const Expr& read) { return !uses(read, block_.axes.back().var); });
+    if (loads.size() != 1 || loads[0].dtype().is_vector())
+      refuse(site_, cat("the value that ", site_, " stores does not read just one element of '", source->name, "'"));
+    return loads[0];
+  }
+
   void choose_packed_loops(const Exprs& indices) {
     for (size_t i = 0; i < block_.axes.size(); ++i) {
       const BlockAxis& axis = block_.axes[i];
@@ -143,8 +158,9 @@ class Packer {
 
   /// The largest part of `expr` around the load that the packed loops alone decide. It stops short of a reduction's
   /// whole term, which would leave the block nothing to multiply.
-  void find_operand(const Expr& expr, const Buffer& source, bool is_term) {
-    const auto is_source = [&](const Expr& part) { return part.as<Load>() && part.get<Load>().buffer == source; };
+  void find_operand(const Expr& expr, const Expr& read, bool is_term) {
+    const Buffer& source = read.get<Load>().buffer;
+    const auto is_source = [&](const Expr& part) { return equal(part, read); };
     if (!any_expr(expr, is_source)) return;
     const auto* pair = expr.as<Binary>();
     const bool is_product = pair && pair->op == BinaryOp::mul && pair->a.reads_memory() && pair->b.reads_memory();
@@ -155,7 +171,7 @@ class Packer {
     }
     if (is_source(expr) || (expr.as<Select>() && expr.get<Select>().lazy) || (pair && is_logical(pair->op)))
       refuse(site_, cat("what ", site_, " reads of '", source->name, "' is not known before ", loop_));
-    for_each_child(expr, [&](const Expr& child) { find_operand(child, source, is_term && !is_product); });
+    for_each_child(expr, [&](const Expr& child) { find_operand(child, read, is_term && !is_product); });
   }
 
   void require_finished_result(const Buffer& result) const {

@@ -1,0 +1,243 @@
+"""Autoscheduled contractions give NumPy's results, whatever the shape, the layout and the tuner's choices."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+
+import stratir
+from stratir import te
+from stratir._autoschedule import schedule_with
+from stratir.script import T
+
+SEEDS = range(*map(int, os.environ.get("STRATIR_CONTRACTION_SEEDS", "0:8").split(":")))
+TARGETS = ["cpu", "cpu -num-cores=6", "cpu -mcpu=x86-64"] if os.uname().machine == "x86_64" else ["cpu"]
+
+
+def small_integers(rng, shape, dtype="float32"):
+    """Their sums are exact in any order."""
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def run(sch, inputs, expected, target="cpu"):
+    """The result stands between two guards, which an edge that overshoots would overwrite."""
+    room = np.full(expected.size + 256, 77, expected.dtype)
+    stratir.build(sch, target)(*inputs, room[128:-128].reshape(expected.shape))
+    np.testing.assert_array_equal(room[128:-128].reshape(expected.shape), expected, err_msg=str(sch.trace))
+    assert (room[:128] == 77).all() and (room[-128:] == 77).all()
+
+
+def scheduled(program, target="cpu", rng=None):
+    """With `rng`, at random values of the knobs. The tile comes first, since the other options depend on it."""
+    sch, knobs = schedule_with(program, target, {})
+    choices = {}
+    for _ in range(2 if rng else 0):
+        choices = {name: int(rng.choice(options)) for name, options, _ in knobs} | choices
+        sch, knobs = schedule_with(program, target, choices)
+        choices = {name: value for name, value in choices.items() if name.endswith("tile")}
+    assert "pack_write" in str(sch.trace)
+    return sch
+
+
+def einsum(formula, sizes, symbolic="", dtype="float32", sum_dtype=None, epilogue=False):
+    operands, result = formula.split("->")
+    extents = {name: te.var(name) if name in symbolic else size for name, size in sizes.items()}
+    tensors = [te.placeholder([extents[it] for it in axes], dtype, name=axes.upper()) for axes in operands.split(",")]
+    sums = {name: te.reduce_axis((0, extents[name]), name=name) for name in sizes if name not in result}
+
+    def element(*point):
+        at = dict(zip(result, point, strict=True)) | sums
+        a, b = (tensor[tuple(at[it] for it in tensor.name.lower())].astype(sum_dtype or dtype) for tensor in tensors)
+        return te.sum(a * b, axis=list(sums.values()))
+
+    shape = [extents[name] for name in result]
+    out = product = te.compute(shape, element, name="product")
+    if epilogue:
+        tensors.append(bias := te.placeholder(shape[-1:], product.dtype, name="bias"))
+        out = te.compute(shape, lambda *point: te.max(product[point] + bias[point[-1]], 0), name="out")
+    return te.create_prim_func([*tensors, out])
+
+
+def check_einsum(sch, formula, sizes, dtype="float32", sum_dtype=None, epilogue=False, target="cpu"):
+    rng = np.random.default_rng(1)
+    operands, result = formula.split("->")
+    inputs = [small_integers(rng, [sizes[it] for it in axes], dtype) for axes in operands.split(",")]
+    expected = np.einsum(formula, *(it.astype("float64") for it in inputs), optimize=True)
+    if epilogue:
+        inputs.append(small_integers(rng, sizes[result[-1]], sum_dtype or dtype))
+        expected = np.maximum(expected + inputs[-1], 0)
+    run(sch, inputs, expected.astype(sum_dtype or dtype), target)
+
+
+@pytest.mark.parametrize(
+    ("formula", "sizes"),
+    [
+        ("mk,kn->mn", (61, 150, 1100)),
+        ("km,nk->mn", (70, 100, 200)),
+        ("mk,kn->mn", (5, 700, 300)),
+        ("mk,kn->mn", (203, 3, 130)),
+        ("mk,nk->mn", (1, 1003, 300)),
+        ("mk,kn->mn", (1, 1003, 300)),
+    ],
+)
+def test_matmuls_with_an_epilogue(formula, sizes):
+    sizes = dict(zip("mnk", sizes, strict=True))
+    sch = scheduled(einsum(formula, sizes, epilogue=True))
+    assert "product =" not in sch.mod.script()
+    check_einsum(sch, formula, sizes, epilogue=True)
+
+
+def test_one_build_serves_all_sizes():
+    sch = scheduled(einsum("mk,nk->mn", dict.fromkeys("mnk"), symbolic="mnk"))
+    module = stratir.build(sch, "cpu")
+    rng = np.random.default_rng(0)
+    for m, n, k in [(1, 1, 1), (0, 5, 3), (7, 0, 3), (9, 65, 17), (400, 150, 33), (13, 49, 1700)]:
+        a, b, c = small_integers(rng, (m, k)), small_integers(rng, (n, k)), np.empty((m, n), "float32")
+        module(a, b, c)
+        np.testing.assert_array_equal(c, a @ b.T)
+
+
+def test_one_buffer_as_both_operands():
+    x, k = te.placeholder((96, 64), name="X"), te.reduce_axis((0, 64))
+    sch = scheduled(te.create_prim_func([x, te.compute((96, 96), lambda i, j: te.sum(x[i, k] * x[j, k], axis=k))]))
+    assert "pack_read" in str(sch.trace)
+    a = small_integers(np.random.default_rng(0), (96, 64))
+    run(sch, [a], a @ a.T)
+
+
+def test_a_sum_of_no_terms_writes_nothing():
+    sch = scheduled(einsum("mk,kn->mn", {"m": 4, "n": 16, "k": None}, symbolic="k"))
+    run(sch, [np.ones((4, 0), "float32"), np.ones((0, 16), "float32")], np.full((4, 16), 77, "float32"))
+
+
+@pytest.mark.parametrize(("dtype", "sum_dtype"), [("float64", None), ("float16", "float32"), ("int8", "int32")])
+def test_other_types(dtype, sum_dtype):
+    formula, sizes = "mk,nk->mn", {"m": 24, "n": 64, "k": 48}
+    sch = scheduled(einsum(formula, sizes, dtype=dtype, sum_dtype=sum_dtype))
+    check_einsum(sch, formula, sizes, dtype, sum_dtype)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_contractions(seed):
+    rng = np.random.default_rng(seed)
+    formula = rng.choice(["mk,kn->mn", "bmk,bkn->bmn", "bmk,kn->bmn", "mk,k->m", "mjk,jkn->mn", "bmk,bk->bm"])
+    operands, result = formula.split("->")
+    shuffled = ["".join(rng.permutation(list(axes))) if rng.random() < 0.4 else axes for axes in operands.split(",")]
+    formula = ",".join(shuffled) + "->" + result
+    sizes = {
+        name: int(rng.choice([1, 2, 3, 5] if name in "bj" else [2, 7, 16, 33, 64, 100, 257, 1030]))
+        for name in sorted(set(operands) - {","})
+    }
+    symbolic, epilogue = [name for name in sizes if rng.random() < 0.2], rng.random() < 0.5
+    target = str(rng.choice(TARGETS))
+    program = einsum(formula, sizes, symbolic, epilogue=epilogue)
+    sch = scheduled(program, target, rng if seed % 2 else None)
+    check_einsum(sch, formula, sizes, epilogue=epilogue, target=target)
+    again = stratir.Schedule(program)
+    stratir.Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), again)
+    assert again.mod.script() == sch.mod.script()
+
+
+def convolution(batch, channels, side, filters, window, stride, dilation, groups, layout):
+    """A program with a padding before it and a ReLU after, its inputs, and its result."""
+    margin, taken = window // 2 * dilation, channels // groups
+    result_side = (side - 1) // stride + 1
+
+    def laid_out(*nchw):
+        return tuple(nchw["nchw".index(axis)] for axis in layout)
+
+    def by_name(function):
+        return lambda *point: function(**dict(zip(layout, point, strict=True)))
+
+    def padded(n, c, h, w):
+        inside = te.all(h >= margin, h < side + margin, w >= margin, w < side + margin)
+        return te.if_then_else(inside, x[laid_out(n, c, h - margin, w - margin)], 0.0)
+
+    def element(n, c, h, w):
+        channel = c if groups == filters == channels else c // (filters // groups) * taken + rc
+        value = image[laid_out(n, channel, h * stride + rh * dilation, w * stride + rw * dilation)]
+        return te.sum(value * weights[laid_out(c, rc, rh, rw)], axis=[rc, rh, rw])
+
+    x = te.placeholder(laid_out(batch, channels, side, side), name="X")
+    weights = te.placeholder(laid_out(filters, taken, window, window), name="W")
+    image = te.compute(laid_out(batch, channels, *[side + 2 * margin] * 2), by_name(padded), name="image")
+    rc, rh, rw = (te.reduce_axis((0, size)) for size in (taken, window, window))
+    y = te.compute(laid_out(batch, filters, result_side, result_side), by_name(element), name="Y")
+    out = te.compute(y.shape, lambda *point: te.max(y[point], 0), name="out")
+
+    rng = np.random.default_rng(2)
+    a, b = small_integers(rng, (batch, channels, side, side)), small_integers(rng, (filters, taken, window, window))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(a, [(0, 0), (0, 0), (margin, margin), (margin, margin)]), [2 * margin + 1] * 2, (2, 3)
+    )[:, :, ::stride, ::stride, ::dilation, ::dilation]
+    grouped = windows.reshape(batch, groups, taken, *windows.shape[2:]), b.reshape(groups, -1, *b.shape[1:])
+    c = np.einsum("ngchwrs,gfcrs->ngfhw", *grouped, optimize=True).reshape(batch, filters, result_side, result_side)
+    a, b, c = (np.ascontiguousarray(it.transpose(laid_out(0, 1, 2, 3))) for it in (a, b, np.maximum(c, 0)))
+    return te.create_prim_func([x, weights, out]), [a, b], c
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (1, 80, 14, 64, 3, 1, 1, 1, "nchw"),
+        (2, 3, 33, 12, 5, 2, 1, 1, "nchw"),
+        (1, 16, 23, 16, 3, 1, 1, 16, "nhwc"),
+        (1, 8, 12, 32, 3, 1, 2, 2, "nhwc"),
+    ],
+)
+def test_convolutions(shape):
+    program, inputs, expected = convolution(*shape)
+    run(scheduled(program), inputs, expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_random_convolutions(seed):
+    rng = np.random.default_rng(seed)
+    groups = int(rng.choice([1, 1, 3, 20]))
+    channels, filters = (groups * (1 if groups == 20 else int(rng.choice([1, 3, 16, 70]))) for _ in range(2))
+    batch, side, window, stride, dilation = (
+        int(rng.choice(options)) for options in ([1, 2], [5, 7, 14, 19, 40], [1, 3, 5], [1, 1, 2, 3], [1, 1, 2])
+    )
+    layout, target = str(rng.choice(["nchw", "nhwc"])), str(rng.choice(TARGETS))
+    program, inputs, expected = convolution(batch, channels, side, filters, window, stride, dilation, groups, layout)
+    run(scheduled(program, target, rng if seed % 4 else None), inputs, expected, target)
+
+
+@pytest.mark.parametrize("rows", [1, 20])
+def test_weights_in_panels_are_read_in_place(rows):
+    x, w = te.placeholder((rows, 200), name="X"), te.placeholder((16, 200, 64), name="W")
+    k = te.reduce_axis((0, 200))
+    y = te.compute((rows, 1000), lambda i, j: te.sum(x[i, k] * w[j // 64, k, j % 64], axis=k), name="Y")
+    sch = scheduled(te.create_prim_func([x, w, y]))
+    assert "pack_read" not in str(sch.trace)
+    rng = np.random.default_rng(3)
+    a, b = small_integers(rng, (rows, 200)), small_integers(rng, (16, 200, 64))
+    run(sch, [a, b], a @ b.transpose(1, 0, 2).reshape(200, -1)[:, :1000])
+
+
+def test_weights_are_dequantised_as_they_are_packed():
+    x, q = te.placeholder((48, 64), name="X"), te.placeholder((64, 96), "int8", name="Q")
+    scale, k = te.placeholder((2, 96), name="scale"), te.reduce_axis((0, 64))
+    w = te.compute((64, 96), lambda r, j: q[r, j].astype("float32") * scale[r // 32, j], name="weights")
+    y = te.compute((48, 96), lambda i, j: te.sum(x[i, k] * w[k, j], axis=k), name="Y")
+    sch = scheduled(te.create_prim_func([x, q, scale, y]))
+    assert "weights" not in sch.mod.script()
+    rng = np.random.default_rng(4)
+    a, b, c = small_integers(rng, (48, 64)), small_integers(rng, (64, 96), "int8"), small_integers(rng, (2, 96))
+    run(sch, [a, b, c], a @ (b * np.repeat(c, 32, axis=0)))
+
+
+def test_a_block_without_an_init_adds_to_its_result():
+    @T.prim_func
+    def program(A: T.Buffer((30, 40), "float32"), B: T.Buffer((40, 64), "float32"), C: T.Buffer((30, 64), "float32")):
+        for i, k, j in T.grid(30, 40, 64):
+            with T.sblock("C"):
+                vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+                C[vi, vj] += A[vi, vk] * B[vk, vj]
+
+    sch = stratir.autoschedule(program)
+    assert "vectorize" in str(sch.trace)
+    rng = np.random.default_rng(5)
+    a, b = small_integers(rng, (30, 40)), small_integers(rng, (40, 64))
+    run(sch, [a, b], a @ b + 77)
