@@ -174,6 +174,7 @@ void require_parallel_axes(const Site& loop, const Site& block, bool across_thre
 /// Trips that run at once may not repeat the work of a block, unless each has its own copy of the result.
 /// The threads of one block may store one value twice, which is how they fetch together.
 void require_separate_results(const Tree& tree, const Site& loop, const Site& block, bool is_in_step) {
+  if (is_integer(loop.loop()->extent, 1)) return;
   const bool adds = is_accumulation(block);
   const auto is_common = [&](const Region& write) {
     return write.buffer->scope == Scope::global && !is_private(loop, write.buffer);
