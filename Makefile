@@ -97,6 +97,7 @@ bench: build-tests $(PEER)/has-peer
 	python bench/schedule.py --peer $(PEER)/bin/python
 	python bench/simulator.py
 	python bench/scaling.py
+	python bench/matmul.py
 	python bench/operators.py $(if $(TORCH),--torch $(TORCH))
 
 # PyTorch and Triton come from the system's Python, if the environment lacks them.

@@ -134,7 +134,8 @@ class BlockPlanner {
     if (is_stored_in_panels_ && !plan_.packs_panel && row_tiles_ > 1) most = 1;
     most = std::max<int64_t>(plan_.spread > 1 ? most / 2 : most, 1);
     if (!wide.is_constant) {
-      plan_.panels = choose_near("panels", std::min(most, ceil_div(plan_.streams ? 512 : 128, plan_.width)), INT32_MAX);
+      plan_.panels =
+          choose_near("panels", std::min(most, ceil_div(plan_.streams ? 1024 : 128, plan_.width)), INT32_MAX);
       return;
     }
     // Threads that share out the panels pack none twice, so that comes before large blocks.

@@ -162,7 +162,8 @@ class TileSearch {
     plan.packs_other = can_pack && (!is_bare(other) || is_scattered) && plan.tall >= 0 && wide.size > lanes_;
     const int64_t stored_panel = wide.in(panel).panel % lanes_ == 0 ? wide.in(panel).panel : 0;
     const int64_t most_vectors = std::min(ceil_div(wide.size, lanes_), std::max<int64_t>(max_tile_lanes / lanes_, 1));
-    for (int64_t vectors = 1; vectors <= (wide.is_constant ? most_vectors : std::min<int64_t>(most_vectors, 4));
+    for (int64_t vectors = 1;
+         vectors <= (wide.is_constant || plan.tall < 0 ? most_vectors : std::min<int64_t>(most_vectors, 4));
          ++vectors) {
       plan.width = std::min(vectors * lanes_, wide.size);
       if (stored_panel > 0 && stored_panel % plan.width != 0) continue;
