@@ -3,6 +3,9 @@
 import pytest
 
 import gpu_operators as ops
+import standin
+import stratir
+from browser import compile_errors
 
 # The name of a function of `ops`, its arguments, and how many kernels it may take.
 CASES = [
@@ -98,3 +101,17 @@ SHARES = {"vulkan": CASES[0::3], "webgpu": CASES[1::3], "opencl": CASES[2::9]}
 )
 def test_on_a_driver(target, name, arguments):
     getattr(ops, name)(*arguments).check(target)
+
+
+@pytest.mark.parametrize(("name", "arguments"), [case[:2] for case in CASES[5::12]], ids=label)
+def test_as_cuda_source(name, arguments):
+    case = getattr(ops, name)(*arguments)
+    case.assert_right(lambda *arrays: standin.call(stratir.autoschedule(case.program, "cuda").mod["main"], *arrays))
+
+
+def test_a_browser_takes_the_shaders():
+    target, sources = {"kind": "webgpu", "supports_float16": False}, {}
+    for name, arguments, _ in CASES[::4]:
+        module = stratir.build(stratir.autoschedule(getattr(ops, name)(*arguments).program, target), target)
+        sources |= {f"{name}{arguments}{kernel.name}": kernel.source for kernel in module.kernels}
+    assert {name: found for name, found in compile_errors(sources).items() if found} == {}

@@ -43,7 +43,13 @@ class RowPlanner {
       can_share_ = can_share_ && (sch.target().has_int64 || std::ranges::none_of(stage.nest.streams, is_long));
       plan_.keeps_order = plan_.keeps_order || !reduction || !reduction->is_commutative;
     }
-    for (const HeldBuffer& one : held) held_bytes_ += one.column_dimensions.empty() ? 0 : one.buffer->dtype.bytes();
+    for (const HeldBuffer& one : held) {
+      if (one.column_dimensions.empty()) continue;
+      held_bytes_ += one.buffer->dtype.bytes();
+      // What is computed from the inputs mostly takes their place.
+      const int64_t words = ceil_div(one.buffer->dtype.bytes(), 4);
+      held_words_ = one.writer ? std::max(held_words_, words) : held_words_ + words;
+    }
   }
 
   RowPlan run() {
@@ -159,7 +165,9 @@ class RowPlanner {
   /// Raises the threads of a row until they can hold it, if any number can.
   void choose_home(int64_t& threads, int64_t most) {
     if (held_bytes_ == 0 || is_symbolic_ || plan_.keeps_order) return;
-    const auto values = [&](int64_t count) { return round_up(ceil_div(columns_, count), plan_.column_lanes) * tile_; };
+    const auto values = [&](int64_t count) {
+      return round_up(ceil_div(columns_, count), plan_.column_lanes) * tile_ * held_words_;
+    };
     const auto fits = [&](int64_t count) { return values(count) <= (count <= 512 && !plan_.rows_are_fast ? 64 : 32); };
     const bool fits_shared = !plan_.rows_are_fast && columns_ * held_bytes_ + 4096 <= sch_.target().max_shared_bytes;
     if ((!fits(most) && !fits_shared) || choose("hold", {0, 1}, 1) == 0) return;
@@ -258,7 +266,8 @@ class RowPlanner {
   int64_t columns_ = 1;
   int passes_ = 0;  ///< The stages that have columns.
   int64_t tile_ = 1;
-  int64_t held_bytes_ = 0;  ///< For each column.
+  int64_t held_bytes_ = 0;  ///< For each column, as the next.
+  int64_t held_words_ = 0;  ///< In registers at one time.
   int64_t least_threads_ = 1;
   bool is_symbolic_ = false;
   bool can_share_ = true;  ///< Whether several threads can work on one row.
