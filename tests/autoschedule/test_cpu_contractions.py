@@ -42,7 +42,10 @@ def scheduled(program, target="cpu", rng=None):
 
 def einsum(formula, sizes, symbolic="", dtype="float32", sum_dtype=None, epilogue=False):
     operands, result = formula.split("->")
-    extents = {name: te.var(name) if name in symbolic else size for name, size in sizes.items()}
+    extents = {
+        name: te.var(name, "int64" if "m" in symbolic else "int32") if name in symbolic else size
+        for name, size in sizes.items()
+    }
     tensors = [te.placeholder([extents[it] for it in axes], dtype, name=axes.upper()) for axes in operands.split(",")]
     sums = {name: te.reduce_axis((0, extents[name]), name=name) for name in sizes if name not in result}
 
@@ -96,6 +99,17 @@ def test_one_build_serves_all_sizes():
         a, b, c = small_integers(rng, (m, k)), small_integers(rng, (n, k)), np.empty((m, n), "float32")
         module(a, b, c)
         np.testing.assert_array_equal(c, a @ b.T)
+
+
+@pytest.mark.parametrize(("formula", "symbolic"), [("mk,kn->mn", "mn"), ("mk,nk->mn", "n")])
+def test_edges_read_nothing_beyond_the_arrays(formula, symbolic):
+    sizes = {"m": 3, "n": 21, "k": 37}
+    module = stratir.build(scheduled(einsum(formula, sizes, symbolic)), "cpu", device="sim")
+    rng = np.random.default_rng(0)
+    a, b = (small_integers(rng, [sizes[it] for it in axes]) for axes in formula[:5].split(","))
+    c = np.empty((3, 21), "float32")
+    module(a, b, c)
+    np.testing.assert_array_equal(c, np.einsum(formula, a, b))
 
 
 def test_one_buffer_as_both_operands():

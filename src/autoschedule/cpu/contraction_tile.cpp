@@ -12,6 +12,8 @@ namespace {
 using ContractionOperand = Contraction::Operand;
 
 constexpr int64_t typical_symbolic_size = 768;
+/// A symbolic axis outside another of its role is often a batch of one, so it is no side of a tile.
+constexpr int64_t typical_symbolic_batch = 3;
 /// A longer run wastes little at its end, and its indices are simpler unfused.
 constexpr int64_t longest_fused_inner_run = 255;
 constexpr int64_t max_tile_lanes = 128;
@@ -46,7 +48,11 @@ std::vector<Run> find_runs(const Contraction& contraction) {
       inner->axes.insert(inner->axes.begin(), i);
       inner->size *= *axis.size;
     } else {
-      runs.insert(runs.begin(), {{i}, axis.size.value_or(typical_symbolic_size), axis.size.has_value(), is_sum});
+      const bool is_outer = std::ranges::any_of(runs, [&](const Run& run) {
+        return !is_sum && contraction.axes[run.axes[0]].role == axis.role && run.size > typical_symbolic_batch;
+      });
+      const int64_t typical = is_outer ? typical_symbolic_batch : typical_symbolic_size;
+      runs.insert(runs.begin(), {{i}, axis.size.value_or(typical), axis.size.has_value(), is_sum});
     }
   }
   return runs;
@@ -70,8 +76,8 @@ class TileSearch {
   std::vector<TileChoice> run() {
     const int count = static_cast<int>(runs_.size());
     for (int wide = 0; wide < count; ++wide) {
-      for (int tall = -1; tall < count && !runs_[wide].is_sum; ++tall) {
-        if (tall == wide || (tall >= 0 && runs_[tall].is_sum)) continue;
+      for (int tall = -1; tall < count && can_be_a_side(wide); ++tall) {
+        if (tall == wide || (tall >= 0 && !can_be_a_side(tall))) continue;
         ContractionPlan plan{.runs = {}, .wide = wide, .tall = tall};
         plan.panel_is_left = !runs_[wide].in(of_.right).moves;
         add_vector_tiles(plan);
@@ -82,6 +88,9 @@ class TileSearch {
   }
 
  private:
+  [[nodiscard]] bool can_be_a_side(int run) const {
+    return !runs_[run].is_sum && (runs_[run].is_constant || runs_[run].size > typical_symbolic_batch);
+  }
   [[nodiscard]] bool moves(int run, const ContractionOperand& operand) const {
     return run >= 0 && runs_[run].in(operand).moves;
   }
@@ -195,8 +204,9 @@ class TileSearch {
         plan.packs_panel || (runs_[plan.wide].in(panel).panel > 0 && is_bare(panel) && is_contiguous(plan.wide, panel));
     if (is_in_panels) cycles_to_load = 0.5;
     const double cycles_to_broadcast = is_bare(other) || plan.packs_other ? 0.5 : other.is_plain ? 1.5 : 3;
-    const bool is_near = is_in_panels ? terms_ * static_cast<double>(plan.width) * 4 < cpu_.l1_bytes * 0.6
-                                      : panel_bytes < cpu_.l1_bytes || plan.streams;
+    const bool is_near = is_in_panels || of_.is_convolution()
+                             ? terms_ * static_cast<double>(plan.width) * 4 < cpu_.l1_bytes * 0.6
+                             : panel_bytes < cpu_.l1_bytes || plan.streams;
     const bool stores_vectors = runs_[plan.wide].in(of_.output).elements == 1;
     const double cycles_to_scatter = is_contiguous(plan.tall, of_.output) && plan.height >= 4 ? 0.9 : 2;
     const bool is_one_row_tile = plan.tall < 0 || plan.height == runs_[plan.tall].size;

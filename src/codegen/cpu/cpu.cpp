@@ -186,7 +186,8 @@ PrintedKernel print_cpu(const Function& kernel, const std::string& entry, const 
 
 Function optimize(const Function& kernel, const Target& target) {
   const Function vectorized = transpose_in_registers(vectorize_plain_loops(kernel, target), target);
-  return prefetch_rows(prefetch_panels(mark_short_loops(hold_accumulators(vectorized), target), target), target);
+  return narrow_lane_tests(
+      prefetch_rows(prefetch_panels(mark_short_loops(hold_accumulators(vectorized), target), target), target));
 }
 
 std::vector<std::string> machine_options(const Target& target) {

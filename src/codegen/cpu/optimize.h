@@ -21,6 +21,11 @@ namespace stratir::codegen {
 ///     for k: C[j] += A[k]    ->    held = C[j]; for k: held += A[k]; C[j] = held
 [[nodiscard]] ir::Function hold_accumulators(const ir::Function& kernel);
 
+/// Compares lane numbers in 32 bits, since a mask of 64-bit lanes would halve every vector that it guards.
+///
+///     ramp(i, 1, 16) < n    ->    ramp(0, 1, 16) < int32(min(max(n, i - 1), i + 16) - i)
+[[nodiscard]] ir::Function narrow_lane_tests(const ir::Function& kernel);
+
 /// Marks short loops with small bodies as unrolled, so that the arrays that they index can stay in registers.
 [[nodiscard]] ir::Function mark_short_loops(const ir::Function& kernel, const Target& target);
 
