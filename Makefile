@@ -31,7 +31,7 @@ build: $(VENV)/has-build
 	test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DPython_EXECUTABLE=$(abspath $(VENV))/bin/python
 	cmake --build $(BUILD) -j $(JOBS) --target _core stratir_for_cpp
 
-build-tests: build $(VENV)/has-test
+build-tests: build $(VENV)/has-test $(VENV)/has-cute
 	tools/install-packages $(TEST_PACKAGES)
 	cmake -B $(BUILD) -DSTRATIR_TESTS=ON >/dev/null
 	cmake --build $(BUILD) -j $(JOBS)
@@ -129,5 +129,6 @@ clean:
 $(VENV)/bin/python:
 	tools/make-environment $(VENV)
 
+$(VENV)/has-cute: export PIP_NO_DEPS = 1
 $(VENV)/has-%: requirements/%.txt | $(VENV)/bin/python
 	WHEELHOUSE=$(WHEELHOUSE) tools/install-requirements $(VENV) $< $@

@@ -32,6 +32,7 @@ def _signs():
     signs |= {tool: rf"(FileNotFoundError|stratir\.Error).*\b{tool}\b" for tool in TOOLS if not shutil.which(tool)}
     signs |= {name: f"No module named '{name}'" for name in PACKAGES if not importlib.util.find_spec(name)}
     signs |= {header: rf"{header}\S*: No such file" for header in HEADERS}
+    signs["nvidia-cutlass"] = "No package metadata was found for nvidia-cutlass"
     return signs | {"the stand-in CUDA driver": "FileNotFoundError: the stand-in CUDA driver is not built"}
 
 

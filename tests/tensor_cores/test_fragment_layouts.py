@@ -16,10 +16,7 @@ TYPES |= {"S8": "int8", "U8": "uint8", "S32": "int32"}
 
 @pytest.fixture(scope="module")
 def traits():
-    try:
-        package = importlib.metadata.distribution("nvidia-cutlass")
-    except importlib.metadata.PackageNotFoundError:
-        pytest.skip("pip install --no-deps nvidia-cutlass")
+    package = importlib.metadata.distribution("nvidia-cutlass")
     folder = package.locate_file("cutlass_library/source/include/cute/atom")
     text = "".join((folder / name).read_text() for name in ("mma_traits_sm80.hpp", "copy_traits_sm75.hpp"))
     return re.sub(r"\s", "", re.sub("//.*", "", text))
