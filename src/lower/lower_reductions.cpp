@@ -21,14 +21,15 @@ bool is_reduction(const Stmt& stmt) {
                               [](const BlockAxis& axis) { return axis.axis_kind == AxisKind::reduce; });
 }
 
-/// Whether each point of the spatial axes has elements of its own in all that the block writes. An axis that is bound
-/// to one loop outside `anchor` does not count, since each of its trips starts the reduction anew.
-bool has_own_outputs(const Stmt& stmt, const ReductionNest& nest, size_t anchor) {
+/// Whether each point of the spatial axes has elements of its own in all that the block writes. An axis that only loops
+/// outside `anchor` move does not count, since each of their trips starts the reduction anew.
+bool has_own_outputs(const Stmt& stmt, const ReductionNest& nest, size_t anchor, size_t depth) {
   const auto& block = stmt.get<Block>();
   const auto stands_still = [&](const BlockAxis& axis) {
-    for (size_t level = 0; level < anchor; ++level)
-      if (nest.loop_at(level) && axis.value.same_as(nest.loop_at(level)->var)) return true;
-    return false;
+    const Expr value = nest.seen_from(anchor, axis.value);
+    for (size_t level = anchor; level < depth; ++level)
+      if (nest.loop_at(level) && uses(value, nest.loop_at(level)->var)) return false;
+    return !value.reads_memory();
   };
   std::unordered_map<Var, const Exprs*> places;
   bool is_own = block.buffers.empty() && block.matches.empty();
@@ -83,7 +84,7 @@ bool skips_its_start(const ReductionNest& nest, const std::vector<Surroundings::
 Stmt hoist_init(const ReductionNest& nest, std::vector<Surroundings::Level>& levels) {
   const Stmt& stmt = levels.back().stmt;
   const size_t depth = levels.size() - 1, anchor = nest.find_anchor(0);
-  if (anchor == depth || !has_own_outputs(stmt, nest, anchor) || !starts_with_its_loops(nest, depth, anchor))
+  if (anchor == depth || !has_own_outputs(stmt, nest, anchor, depth) || !starts_with_its_loops(nest, depth, anchor))
     return stmt;
   Exprs conditions = nest.conditions_from(anchor);
   for (size_t level = anchor; level < depth; ++level) {

@@ -208,3 +208,23 @@ def test_the_init_moves_out_of_its_loops_and_does_not_run_without_them(depth):
     assert "k == 0" not in lowered_text(main)
     x = numbers(depth, 6)
     assert_computes(main, [x], [(np.arange(6) + x.sum(0) if depth else np.full(6, 7)).astype("int32")])
+
+
+def test_the_init_of_a_tile_moves_out_under_fused_outer_loops():
+    @T.prim_func
+    def main(X: T.Buffer((2, 3, 5, 4), "int32"), Y: T.Buffer((2, 3, 4), "int32")):
+        for task in range(6):
+            tile = T.alloc_buffer((4,), "int32", scope="local")
+            for k, j in T.grid(5, 4):
+                with T.sblock("sum"):
+                    a, b = T.axis.spatial(2, task // 3), T.axis.spatial(3, task % 3)
+                    vk, vj = T.axis.remap("RS", [k, j])
+                    with T.init():
+                        tile[vj] = a
+                    tile[vj] = tile[vj] + X[a, b, vk, vj]
+            for j in range(4):
+                Y[task // 3, task % 3, j] = tile[j]
+
+    assert "k == 0" not in lowered_text(main)
+    x = numbers(2, 3, 5, 4)
+    assert_computes(main, [x], [(x.sum(2) + np.arange(2).reshape(2, 1, 1)).astype("int32")])
