@@ -17,12 +17,12 @@ MOST_ROWS = 144
 ROW_MULTIPLE = 12  # So that only the last part has a ragged tile.
 
 
-def vocabulary_pieces(config, most_bytes):
+def vocabulary_pieces(config, panel, most_bytes):
     """How many tokens each piece of the table holds, padding included, if a buffer may take `most_bytes`."""
-    panels = -(-config.vocabulary // operators.PANEL)
-    most_panels = max(1, most_bytes // (4 * config.width * operators.PANEL))
+    panels = -(-config.vocabulary // panel)
+    most_panels = max(1, most_bytes // (4 * config.width * panel))
     count = -(-panels // most_panels)
-    return [-(-panels // count) * operators.PANEL] * count
+    return [-(-panels // count) * panel] * count
 
 
 class Model:
@@ -30,7 +30,9 @@ class Model:
         self.config, self.length = config, 0
         self.device = stratir.device(stratir.Target(target).kind)
         limits = [stratir.Target(target).options, self.device.properties]
-        pieces = vocabulary_pieces(config, min(limit.get("max_storage_buffer_range", 2**62) for limit in limits))
+        most_bytes = min(limit.get("max_storage_buffer_range", 2**62) for limit in limits)
+        panel = operators.panel_for(stratir.Target(target))
+        pieces = vocabulary_pieces(config, panel, most_bytes)
 
         def compile_one(function):
             module = stratir.build(stratir.autoschedule(function, target), target)
@@ -41,22 +43,22 @@ class Model:
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
             pending = [
                 {name: pool.submit(compile_one, function) for name, function in functions.items()}
-                for functions in (operators.all_operators(config, rows, pieces) for rows in (te.var("rows"), 1))
+                for functions in (operators.all_operators(config, rows, pieces, panel) for rows in (te.var("rows"), 1))
             ]
             pending[0]["project"] = pending[1]["project"] = pool.submit(
-                compile_one, operators.project(config, pieces[0])
+                compile_one, operators.project(config, pieces[0], panel)
             )
             self.for_many, self.for_one = (
                 SimpleNamespace(**{name: built.result() for name, built in modules.items()}) for modules in pending
             )
-        self._place_weights(weights, pieces)
+        self._place_weights(weights, pieces, panel)
         self._activations = {}
 
-    def _place_weights(self, weights, pieces):
+    def _place_weights(self, weights, pieces, panel):
         config = self.config
 
         def place(array, is_matrix=False):
-            return stratir.tensor(operators.in_panels(array) if is_matrix else array, self.device)
+            return stratir.tensor(operators.in_panels(array, panel) if is_matrix else array, self.device)
 
         def pair(name):
             weight = weights[f"{name}.weight"]
@@ -68,7 +70,7 @@ class Model:
         self._places, self._last_norm = place(weights["wpe.weight"]), pair("ln_f")
         parts = ("ln_1", "attn.c_attn", "attn.c_proj", "ln_2", "mlp.c_fc", "mlp.c_proj")
         self._layers = [[pair(f"h.{layer}.{part}") for part in parts] for layer in range(config.layers)]
-        shapes = operators.cache_shapes(config)
+        shapes = operators.cache_shapes(config, panel)
         self._cache = [[place(np.zeros(shape, "float32")) for shape in shapes] for _ in self._layers]
         self._last = stratir.empty((1, config.width), device=self.device)
 

@@ -10,21 +10,26 @@ import numpy as np
 from stratir import te
 from stratir.script import T
 
-PANEL = 64
+
+def panel_for(target):
+    """The columns in a panel of weights: on a CPU those of a register tile, so that a tile reads its panel densely."""
+    return 3 * target.vector_bytes // 4 if target.kind == "cpu" and target.vector_bytes < 64 else 64
 
 
-def panel_width(columns):
-    return math.gcd(columns, PANEL)
+def panel_width(columns, panel):
+    """A matrix has whole panels. Two registers in place of three make nearly as good a tile."""
+    return max(math.gcd(columns, panel), math.gcd(columns, 2 ** int(math.log2(panel))))
 
 
-def in_panels(matrix):
+def in_panels(matrix, panel):
     """Lay [depth, columns] out as [panels, depth, panel], so that a matmul reads its weights in the order they lie."""
     depth, columns = matrix.shape
-    return np.ascontiguousarray(matrix.reshape(depth, -1, panel_width(columns)).transpose(1, 0, 2))
+    return np.ascontiguousarray(matrix.reshape(depth, -1, panel_width(columns, panel)).transpose(1, 0, 2))
 
 
-def _weights(depth, columns, name="weight"):
-    return te.placeholder((columns // panel_width(columns), depth, panel_width(columns)), name=name)
+def _weights(depth, columns, panel, name="weight"):
+    width = panel_width(columns, panel)
+    return te.placeholder((columns // width, depth, width), name=name)
 
 
 def _product(x, weight, name="product"):
@@ -39,15 +44,14 @@ def _gelu(x):
     return x * te.sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
 
 
-def embed(config, rows, piece_sizes):
+def embed(config, rows, piece_sizes, panel):
     """The table of tokens comes in pieces, laid out for `project`."""
     tokens, total = te.placeholder((rows,), "int32", name="tokens"), te.var("total")
-    pieces = [_weights(config.width, size, f"piece_{index}") for index, size in enumerate(piece_sizes)]
+    pieces = [_weights(config.width, size, panel, f"piece_{index}") for index, size in enumerate(piece_sizes)]
     places = te.placeholder((config.positions, config.width), name="places")
 
     def look_up(token, j, index=0):
-        piece, panel = pieces[index], pieces[index].shape[2]
-        found = piece[token // panel, j, token % panel]
+        found = pieces[index][token // panel, j, token % panel]
         if index == len(pieces) - 1:
             return found
         return te.if_then_else(token < piece_sizes[index], found, look_up(token - piece_sizes[index], j, index + 1))
@@ -73,8 +77,8 @@ def normalize(config, rows, only_last=False):
     return te.create_prim_func([x, gain, bias, y])
 
 
-def linear(rows, depth, columns, gelu=False, residual=False):
-    x, weight = te.placeholder((rows, depth), name="x"), _weights(depth, columns)
+def linear(rows, depth, columns, panel, gelu=False, residual=False):
+    x, weight = te.placeholder((rows, depth), name="x"), _weights(depth, columns, panel)
     bias = te.placeholder((columns,), name="bias")
     skipped = [te.placeholder((rows, columns), name="skipped")] if residual else []
     product = _product(x, weight)
@@ -86,22 +90,22 @@ def linear(rows, depth, columns, gelu=False, residual=False):
     return te.create_prim_func([x, weight, bias, *skipped, te.compute((rows, columns), finish, name="y")])
 
 
-def project(config, size):
+def project(config, size, panel):
     """The logits of one piece of the vocabulary."""
-    x, piece = te.placeholder((1, config.width), name="x"), _weights(config.width, size)
+    x, piece = te.placeholder((1, config.width), name="x"), _weights(config.width, size, panel)
     return te.create_prim_func([x, piece, _product(x, piece, "logits")])
 
 
-def cache_shapes(config):
+def cache_shapes(config, panel):
     """Keys lie in panels of positions, as weights do in panels of columns."""
     size = config.width // config.heads
-    return (config.heads, -(-config.positions // PANEL), size, PANEL), (config.heads, config.positions, size)
+    return (config.heads, -(-config.positions // panel), size, panel), (config.heads, config.positions, size)
 
 
-def remember(config, rows):
+def remember(config, rows, panel):
     """Adds the new keys and values to the cache. A tensor expression defines a whole tensor, so this is a script."""
     heads, width, size = config.heads, config.width, config.width // config.heads
-    keys_shape, values_shape = cache_shapes(config)
+    keys_shape, values_shape = cache_shapes(config, panel)
 
     @T.prim_func
     def remember(
@@ -114,23 +118,23 @@ def remember(config, rows):
         for axes in T.grid(heads, rows, size):
             with T.sblock("remember"):
                 h, i, d = T.axis.remap("SSS", axes)
-                keys[h, (total - rows + i) // PANEL, d, (total - rows + i) % PANEL] = mixed[i, width + h * size + d]
+                keys[h, (total - rows + i) // panel, d, (total - rows + i) % panel] = mixed[i, width + h * size + d]
                 values[h, total - rows + i, d] = mixed[i, 2 * width + h * size + d]
 
     return remember
 
 
-def attend(config, rows):
+def attend(config, rows, panel):
     heads, size = config.heads, config.width // config.heads
     mixed, total = te.placeholder((rows, 3 * config.width), name="mixed"), te.var("total")
-    keys_shape, values_shape = cache_shapes(config)
+    keys_shape, values_shape = cache_shapes(config, panel)
     keys, values = te.placeholder(keys_shape, name="keys"), te.placeholder(values_shape, name="values")
     # Scores are made for whole panels of keys. The mask that hides later tokens also hides the rest of the last panel.
-    span = (total + PANEL - 1) // PANEL * PANEL
+    span = (total + panel - 1) // panel * panel
     square, d = (heads, rows, span), te.reduce_axis((0, size), name="d")
 
     def dot(h, i, j):
-        return te.sum(mixed[i, h * size + d] * keys[h, j // PANEL, d, j % PANEL], axis=d)
+        return te.sum(mixed[i, h * size + d] * keys[h, j // panel, d, j % panel], axis=d)
 
     def if_seen(i, j, value, otherwise):
         return te.if_then_else(j <= total - rows + i, value, otherwise)
@@ -152,16 +156,16 @@ def attend(config, rows):
     return te.create_prim_func([mixed, total, keys, values, y])
 
 
-def all_operators(config, rows, piece_sizes):
+def all_operators(config, rows, piece_sizes, panel):
     width, inner = config.width, config.inner_width
     return {
-        "embed": embed(config, rows, piece_sizes),
+        "embed": embed(config, rows, piece_sizes, panel),
         "normalize": normalize(config, rows),
-        "mix": linear(rows, width, 3 * width),
-        "remember": remember(config, rows),
-        "attend": attend(config, rows),
-        "merge": linear(rows, width, width, residual=True),
-        "expand": linear(rows, width, inner, gelu=True),
-        "contract": linear(rows, inner, width, residual=True),
+        "mix": linear(rows, width, 3 * width, panel),
+        "remember": remember(config, rows, panel),
+        "attend": attend(config, rows, panel),
+        "merge": linear(rows, width, width, panel, residual=True),
+        "expand": linear(rows, width, inner, panel, gelu=True),
+        "contract": linear(rows, inner, width, panel, residual=True),
         "normalize_last": normalize(config, rows, only_last=True),
     }
