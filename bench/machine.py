@@ -80,18 +80,19 @@ def stream(x: T.handle, y: T.handle):
             Y[i] += ((X[i, 0, j] + X[i, 1, j]) + (X[i, 2, j] + X[i, 3, j])) + (
                 (X[i, 4, j] + X[i, 5, j]) + (X[i, 6, j] + X[i, 7, j]))
 """
+    # For a copy that holds on some processors, while on others the streams evict each other. So both forms are timed.
     copy = """    Y = T.match_buffer(y, (n, 8, 1024), "float32")
     for i in T.parallel(n):
-        for j in range(1024):
-            for k in T.unroll(8):
+        for {}:
+            for {}:
                 Y[i, k, j] = X[i, k, j] + 1.0
 """
+    orders = [("j in range(1024)", "k in T.unroll(8)"), ("k in range(8)", "j in range(1024)")]
     memory = harness.aligned(np.ones((max(sizes) >> 15, 8, 1024), "float32"))
     counts = [size >> 15 for size in sizes]
     reads = _best_seconds(head + read, *[(memory[:n], np.zeros(n, "float32")) for n in counts], duration=0.04)
-    copies = _best_seconds(
-        head + copy, *[(memory[: n // 2], memory[n // 2 : n // 2 * 2]) for n in counts], duration=0.04
-    )
+    halves = [(memory[: n // 2], memory[n // 2 : n // 2 * 2]) for n in counts]
+    copies = map(min, *(_best_seconds(head + copy.format(*order), *halves, duration=0.02) for order in orders))
     return [[size / a, size / b] for size, a, b in zip(sizes, reads, copies, strict=True)]
 
 

@@ -73,7 +73,10 @@ class BlockPlanner {
   }
   [[nodiscard]] int64_t threads() const { return plan_.is_parallel ? cpu_.cores : 1; }
   /// What a block of panels may take of the second-level cache, through which the other operand and the results pass.
-  [[nodiscard]] int64_t panel_budget() const { return static_cast<int64_t>(cpu_.l2_bytes * 0.45); }
+  /// A small cache gives up more, since the other operand is read again for each block.
+  [[nodiscard]] int64_t panel_budget() const {
+    return static_cast<int64_t>(std::clamp<double>(384 << 10, cpu_.l2_bytes * 0.45, cpu_.l2_bytes * 0.66));
+  }
 
   /// Short panels make a wide block, whose source is read in long rows. That pays where packing is much of the work.
   [[nodiscard]] int64_t terms_of_a_panel() const {
@@ -81,7 +84,13 @@ class BlockPlanner {
     const Run& wide = plan_.runs[plan_.wide];
     const bool has_long_rows = plan_.packs_panel && is_contiguous_ && wide.size * bytes_ > 2048;
     const int64_t wanted = has_long_rows && rows <= 128 ? 256 : plan_.runs[plan_.deep].is_constant ? 544 : 768;
-    return std::min(wanted, panel_budget() / (2 * plan_.width * bytes_));
+    const int64_t least_columns = std::max<int64_t>(2 * plan_.width, plan_.packs_other ? 256 : 0);
+    return std::min(wanted, panel_budget() / (least_columns * bytes_));
+  }
+
+  /// A prefetcher follows few rows at once. A large tile takes more, since it is loaded and stored for each part.
+  [[nodiscard]] int64_t streamed_terms() const {
+    return streamed_rows * (plan_.height > 2 && cpu_.vector_registers > 16 ? 2 : 1);
   }
 
   /// A core draws more from memory when it reads in several places at once.
@@ -102,7 +111,7 @@ class BlockPlanner {
       return;
     const Run& deep = plan_.runs[plan_.deep];
     const int64_t inner = std::max<int64_t>(terms_ / deep.size, 1);
-    const int64_t most_terms = plan_.streams ? streamed_rows * (plan_.height > 2 ? 4 : 1) : terms_of_a_panel();
+    const int64_t most_terms = plan_.streams ? streamed_terms() : terms_of_a_panel();
     const int64_t most = std::max<int64_t>(most_terms / inner, 1);
     const int64_t unit = most >= 64 ? 16 : 1;
     int64_t depth = most / unit * unit;

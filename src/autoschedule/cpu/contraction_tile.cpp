@@ -24,6 +24,7 @@ constexpr size_t tiles_offered = 12;
 constexpr double multiply_add_latency = 4;
 constexpr double cycles_to_start_a_tile = 24;
 constexpr double cycles_to_sum_lanes = 7;
+constexpr double cycles_for_a_far_line = 8;
 constexpr double bytes_a_cycle_from_l2 = 26;
 constexpr double bytes_a_cycle_from_memory = 4.5;
 
@@ -119,6 +120,17 @@ class TileSearch {
     }
     return bytes;
   }
+  /// Whether each term of the operand lies in a cache line of its own, far from the core.
+  [[nodiscard]] bool is_scattered(const ContractionOperand& operand) const {
+    return contiguous_sum(operand) < 0 && !of_.is_convolution() && bytes_of_batch(operand) > cpu_.l1_bytes;
+  }
+  /// The registers beside the tile and the panel's vectors. Where the tile's rows slide along an unrolled window, the C
+  /// compiler keeps values for the next terms, and a small file of registers spills.
+  [[nodiscard]] int64_t spare_registers(const ContractionPlan& plan) const {
+    const bool slides =
+        plan.tall >= 0 && is_contiguous(plan.tall, plan.other(of_)) && contiguous_sum(plan.other(of_)) >= 0;
+    return (cpu_.has_multiply_add ? 1 : 2) + (slides && cpu_.vector_registers <= 16 ? 2 : 0);
+  }
   [[nodiscard]] int64_t tallest(const ContractionPlan& plan) const {
     if (plan.tall < 0) return 1;
     // Rows at a symbolic distance each need a register, and rows at a multiple of 1 KiB share few cache sets.
@@ -166,9 +178,7 @@ class TileSearch {
     const bool is_shared = moves(plan.wide, other);
     if (is_shared && !(is_contiguous(plan.wide, panel) && is_contiguous(plan.wide, other))) return;
     const bool can_pack = !is_shared && !moves(plan.tall, panel);
-    const int sum = contiguous_sum(other);
-    const bool is_scattered = sum < 0 && !of_.is_convolution() && bytes_of_batch(other) > cpu_.l1_bytes;
-    plan.packs_other = can_pack && (!is_bare(other) || is_scattered) && plan.tall >= 0 && wide.size > lanes_;
+    plan.packs_other = can_pack && (!is_bare(other) || is_scattered(other)) && plan.tall >= 0 && wide.size > lanes_;
     const int64_t stored_panel = wide.in(panel).panel % lanes_ == 0 ? wide.in(panel).panel : 0;
     const int64_t most_vectors = std::min(ceil_div(wide.size, lanes_), std::max<int64_t>(max_tile_lanes / lanes_, 1));
     for (int64_t vectors = 1;
@@ -178,7 +188,7 @@ class TileSearch {
       if (stored_panel > 0 && stored_panel % plan.width != 0) continue;
       for (plan.height = plan.tall < 0 ? 1 : 2; plan.height <= tallest(plan); ++plan.height) {
         const int64_t held = plan.height == 1 || moves(plan.tall, panel) ? 1 : vectors;
-        if (plan.height * vectors + held + (cpu_.has_multiply_add ? 1 : 2) > cpu_.vector_registers) break;
+        if (plan.height * vectors + held + spare_registers(plan) > cpu_.vector_registers) break;
         for (const bool packs : {false, true}) {
           plan.packs_panel = packs;
           if (packs && !can_pack) continue;
@@ -210,6 +220,8 @@ class TileSearch {
     const bool stores_vectors = runs_[plan.wide].in(of_.output).elements == 1;
     const double cycles_to_scatter = is_contiguous(plan.tall, of_.output) && plan.height >= 4 ? 0.9 : 2;
     const bool is_one_row_tile = plan.tall < 0 || plan.height == runs_[plan.tall].size;
+    const bool waits_for_other =
+        is_scattered(other) && !plan.packs_other && !plan.streams && bytes_of_batch(other) > cpu_.l2_bytes / 2;
 
     const auto tile = [&](double height, int64_t width) {
       const auto vectors = static_cast<double>(ceil_div(width, lanes_));
@@ -222,7 +234,8 @@ class TileSearch {
           vectors == 1 && vector_bytes_ == 64 && !moves(plan.tall, panel) && !moves(plan.wide, other) ? 0.15 : 0.4;
       double step =
           std::max({height * vectors / 2, loads, far, multiply_add_latency}) + issue * loads + 0.04 * far + 0.2;
-      if (plan.streams) step += height * vectors / (is_one_row_tile ? 8 : 3);
+      if (plan.streams) step += height * vectors / (is_one_row_tile && cpu_.vector_registers > 16 ? 8 : 3);
+      if (waits_for_other) step += cycles_for_a_far_line;
       const double stores =
           height * (stores_vectors ? vectors * 1.5 + 2 : static_cast<double>(width) * cycles_to_scatter);
       return step * terms_ + stores + cycles_to_start_a_tile;
