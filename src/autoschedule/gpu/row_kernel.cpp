@@ -188,12 +188,19 @@ class RowKernel {
   /// The terms of a reduction are added one by one, so they pass through registers.
   void load_by_vectors(const RowStage& stage, const Handle& step) {
     for (const Stream& stream : stage.nest.streams) {
-      const int64_t wanted = plan_.column_lanes / stream.pack;
-      if (stream.is_store || !stream.is_alone || stream.buffer->scope == ir::Scope::local || wanted < 2 ||
-          std::ranges::any_of(stream.indices, &ir::Expr::reads_memory) || stream.fast != stage.columns.back() ||
-          stage.nest.aligned_lanes(stream, stage.columns, wanted) == 1)
+      if (stream.is_store || !stream.is_alone || stream.buffer->scope == ir::Scope::local ||
+          std::ranges::any_of(stream.indices, &ir::Expr::reads_memory))
         continue;
-      int64_t values = wanted;
+      const int64_t wanted = plan_.column_lanes / stream.pack;
+      const auto row = std::ranges::find(stage.rows, stream.fast);
+      const bool has_vectors =
+          row != stage.rows.end()
+              ? stream.uses(stage.nest.axes[stage.columns.back()].var) &&
+                    stage.nest.aligned_lanes(stream, {stream.fast},
+                                             power_of_two_below(plan_.tiles[row - stage.rows.begin()])) > 1
+              : stage.nest.aligned_lanes(stream, stage.columns, wanted) > 1;
+      if (!has_vectors) continue;
+      int64_t values = std::max<int64_t>(wanted, 1);
       for (const int64_t tile : plan_.tiles) values *= tile;
       copy_to_registers(stage.nest.block, stream.buffer, step, values, true);
     }

@@ -220,22 +220,39 @@ class RowPlanner {
       if (is_packed && !plan_.keeps_order)
         plan_.column_lanes = std::clamp<int64_t>(ir::as_integer(word->b).value_or(1), 1, 16);
     }
-    const int64_t turns = columns_ / plan_.column_lanes, rows = power_of_two_above(row_tiles());
-    int64_t most = std::min({most_ / std::min<int64_t>({rows, 8, most_}), power_of_two_below(turns / 2),
-                             rows <= 4 ? int64_t{256} : int64_t{32}});
+    const bool is_long = columns_ > short_row && !(main_->slides && columns_ <= 256) && can_share_;
+    const int64_t turns = columns_ / plan_.column_lanes;
+    // Where few rows lie side by side, a warp goes on into their next columns rather than to distant rows.
+    const int64_t rows = is_long && neighbouring_rows() < 8 ? neighbouring_rows() : power_of_two_above(row_tiles());
+    int64_t most = std::min({power_of_two_below(most_ / std::min<int64_t>(rows, 8)), power_of_two_below(turns / 2),
+                             rows < 8 ? int64_t{256} : int64_t{32}});
     if (plan_.keeps_order) most = std::min(most, most_ordered_threads);
     if (!can_share_) most = 1;
     int64_t threads = 1;
-    const bool is_long = columns_ > short_row && !(main_->slides && columns_ <= 256);
-    const int64_t usual = std::min(most, std::max<int64_t>(256 / rows, 8));
-    while (is_long && threads < usual && (threads * rows < threads_to_fill_device || turns / threads > 4096))
-      threads *= 2;
+    const int64_t usual = std::min(most, power_of_two_below(std::max<int64_t>(256 / rows, 8)));
+    const auto wants_more = [&] {
+      return threads * row_tiles() < threads_to_fill_device || turns / threads > 4096 ||
+             (rows < 8 && threads * rows < 64);
+    };
+    while (is_long && threads < usual && wants_more()) threads *= 2;
     choose_home(threads, most);
     plan_.column_threads = choose("column_threads", powers_of_two(least_threads_, most), threads);
-    const int64_t room = std::min(most_ / plan_.column_threads, rows);
+    const int64_t room = std::min(most_ / plan_.column_threads,
+                                  plan_.column_threads * rows >= 32 ? rows : power_of_two_above(row_tiles()));
     plan_.row_threads =
         choose("row_threads", powers_of_two(std::min<int64_t>(room, 8), room),
                std::clamp<int64_t>((plan_.column_threads > 1 ? 256 : 128) / plan_.column_threads, 1, room));
+  }
+
+  /// How many threads the rows keep busy that lie between one column and the next.
+  [[nodiscard]] int64_t neighbouring_rows() const {
+    const int row = plan_.order.back();
+    const int before = main_->dimension_of(row_axis(row).var) - 1;
+    const auto lies_before = [&](int column) {
+      return before >= 0 && main_->dimension_of(lead_->nest.axes[column].var) == before;
+    };
+    return std::ranges::any_of(lead_->columns, lies_before) ? ceil_div(row_axis(row).size(), plan_.tiles[row])
+                                                            : row_tiles();
   }
 
   /// Few long rows are cut into parts, which a second kernel combines.
