@@ -54,3 +54,15 @@ def test_nvrtc_keeps_the_accesses_whole(name, tmp_path):
     ptx = ptx_of(stratir.build(stratir.autoschedule(WIDE[name][0]().program, "cuda"), "cuda"), tmp_path)
     accesses = set(re.findall(r"\b(?:ld|st)\.(?:global|local)\S*", ptx))
     assert accesses and all(re.search(r"global.*\.(v4\.[bfu]32|v2\.[bu]64)$", one) for one in accesses), accesses
+
+
+@pytest.mark.parametrize("shape", [(1, 4096, 3), (40, 512, 4)])
+def test_a_warp_follows_memory_where_few_rows_lie_side_by_side(shape):
+    case = ops.reduction(shape, [1])
+    kernel = _counters.count(stratir.autoschedule(case.program, "cuda").mod, *case.arguments())[0]
+    assert kernel.bytes_used >= 0.95 * kernel.bytes_moved
+
+
+def test_a_half_softmax_needs_no_exact_division_and_no_test_for_nan(tmp_path):
+    ptx = ptx_of(stratir.build(stratir.autoschedule(WIDE["half softmax"][0]().program, "cuda"), "cuda"), tmp_path)
+    assert set(re.findall(r"\b(?:div|max)\.\w+\.f32", ptx)) == {"div.full.f32", "max.NaN.f32"}

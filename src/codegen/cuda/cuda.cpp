@@ -20,14 +20,10 @@ namespace {
 constexpr std::string_view reserved_words =
     "alignas alignof and and_eq assert bitand bitor blockDim blockIdx catch char16_t char32_t char8_t class co_await "
     "co_return co_yield compl concept const_cast consteval constexpr constinit decltype delete dim3 double2 "
-    "dynamic_cast "
-    "errno explicit export fabs fabsf float2 float4 friend gridDim half int2 int4 longlong2 max min mutable namespace "
-    "new "
-    "noexcept not not_eq nullptr nv_bfloat16 offsetof operator or or_eq private protected public reinterpret_cast "
-    "requires "
-    "static_assert static_cast stderr stdin stdout template this thread_local threadIdx throw try typeid typename "
-    "uint2 "
-    "uint4 ulonglong2 using virtual warpSize wchar_t xor xor_eq";
+    "dynamic_cast errno explicit export fabs fabsf float2 float4 friend gridDim half int2 int4 longlong2 max min "
+    "mutable namespace new noexcept not not_eq nullptr nv_bfloat16 offsetof operator or or_eq private protected "
+    "public reinterpret_cast requires static_assert static_cast stderr stdin stdout template this thread_local "
+    "threadIdx throw try typeid typename uint2 uint4 ulonglong2 using virtual warpSize wchar_t xor xor_eq";
 
 bool is_reserved(std::string_view name) {
   const auto is_math = [](std::string_view word) {
@@ -74,6 +70,33 @@ constexpr std::string_view byte_exchange_helper =
     others = seen & ~(0xffu << byte * 8);
   }
 })";
+
+constexpr std::string_view quotient_helper =
+    R"(static __device__ float sr_quotient(float a, float b) {  // within 2 units of the last place
+#ifdef __CUDA_ARCH__
+  asm("div.full.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a / b;
+#endif
+})";
+
+/// `name` is that of the helper, and `op` is `min` or `max`.
+std::string extremum_helper(const std::string& name, const std::string& number, BinaryOp op) {
+  const std::string head = cat("static __device__ ", number, ' ', name, '(', number, " a, ", number, " b) {");
+  const std::string choice = cat("return a ", op == BinaryOp::min ? '<' : '>', " b || a != a ? a : b;");
+  if (number != "float") return cat(head, ' ', choice, " }  // passes a NaN on");
+  return cat(head, "  // passes a NaN on\n#if __CUDA_ARCH__ >= 800\n  asm(\"", symbol_of(op),
+             ".NaN.f32 %0, %0, %1;\" : \"+f\"(a) : \"f\"(b));\n  return a;\n#else\n  ", choice, "\n#endif\n}");
+}
+
+/// A division of 16-bit floats is done in float32, and must be exact there to round as it should.
+bool is_division_of_wide_values(const Expr& value) {
+  const auto* pair = value.as<Binary>();
+  const auto is_widened = [](const Expr& part) { return part.as<Cast>() && part.get<Cast>().value.dtype().bits == 16; };
+  return pair && pair->op == BinaryOp::div && value.dtype() == dtypes::f32 && !is_widened(pair->b) &&
+         !pair->b.as<FloatLiteral>();
+}
 
 class CudaPrinter final : public Printer {
  public:
@@ -160,6 +183,11 @@ class CudaPrinter final : public Printer {
     if (!half.is_float() || half.bits != 16) return Printer::print_cast(expr);
     type(half);
     const char* name = half == dtypes::f16 ? "half" : "bfloat16";
+    if (!widens && is_division_of_wide_values(value)) {
+      // The exact division takes ten instructions, which is more than a softmax of 16-bit floats has to spare.
+      require(std::string(quotient_helper));
+      return {cat("__float2", name, "(sr_quotient(", arguments({value.get<Binary>().a, value.get<Binary>().b}), "))")};
+    }
     return {widens ? cat("__", name, "2float(", print(value), ')') : cat("__float2", name, '(', print(value), ')')};
   }
 
@@ -168,8 +196,7 @@ class CudaPrinter final : public Printer {
     if ((op != BinaryOp::min && op != BinaryOp::max) || !expr.dtype().is_float()) return Printer::print_binary(expr);
     const std::string number = type(expr.dtype());
     const std::string name = cat("sr_", symbol_of(op));
-    require(cat("static __device__ ", number, ' ', name, '(', number, " a, ", number, " b) { return a ",
-                op == BinaryOp::min ? '<' : '>', " b || a != a ? a : b; }  // passes a NaN on"));
+    require(extremum_helper(name, number, op));
     return {cat(name, '(', arguments({a, b}), ')')};
   }
 
