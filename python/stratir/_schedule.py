@@ -389,6 +389,10 @@ class Schedule:
         """Make a reduction's init a block of its own, just before `loop`, and give that block."""
         return self._blocks("decompose_reduction", block, loop)[0]
 
+    def isolate_sum(self, block: Block) -> BlockRV:
+        """Leave a sum only its terms, in a new buffer, and give the block that adds its start and common factors."""
+        return self._blocks("isolate_sum", block)[0]
+
     def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
         """Keep a partial result for each trip of a reduce loop, along `factor_axis`, and give their block."""
         return self._blocks("rfactor", loop, factor_axis)[0]

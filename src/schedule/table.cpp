@@ -252,6 +252,10 @@ std::vector<Primitive> make_table() {
     step.give(cache_term(step.program(), user, step.integers(step[1]), step.flag(step[2])));
   });
   add("decompose_reduction", {block, loop}, run_decompose_reduction);
+  add("isolate_sum", {block}, [](Step& step) {
+    const Site& sum = step.block(step[0]);
+    step.give(isolate_sum(step.program(), sum));
+  });
   add("rfactor", {loop, {"factor_axis"}}, run_rfactor);
   add("set_scope", {block, {"buffer_index"}, scope}, run_set_scope);
   add("storage_align", {block, {"buffer_index"}, {"axis"}, {"factor"}, {"offset"}}, run_storage_align);

@@ -72,6 +72,32 @@ BODIES = {
         """,
         32,
     ),
+    "reassigned_scalar": (
+        """
+        for i in range(40):
+            total = B[i, 0]
+            for j in range(40):
+                total = total + A[i, j]
+            total = total // 3
+            B[i, 1] = total
+        """,
+        32,
+    ),
+    "two_scalars": (
+        """
+        for i in range(2, 40):
+            most = B[i, 0]
+            for j in range(40):
+                most = T.max(most, A[i, j] - 3)
+            half: T.let = most // 2
+            total = 0
+            for j in range(40):
+                total = total + A[i, j] * half
+            for j in range(40):
+                B[i, j] = A[i, j] * most - total
+        """,
+        32,
+    ),
     "carried_scalar": (
         """
         total = T.alloc_buffer((1,), "int32", scope="local")

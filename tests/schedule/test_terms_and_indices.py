@@ -1,4 +1,4 @@
-"""cache_term, inline_into_producer, simplify_indices and infer_blocks, and a thread's tile with gaps in it."""
+"""cache_term, isolate_sum, inline_into_producer, simplify_indices and infer_blocks, and a tile with gaps in it."""
 
 import numpy as np
 import pytest
@@ -37,6 +37,32 @@ def test_a_term_under_a_guard_is_not_computed_ahead(axes, reason):
     sch = product_of(lambda i, j, k: te.if_then_else(k + j < 7, A[i, k + 1], 0))
     with pytest.raises(stratir.ScheduleError, match=reason):
         sch.cache_term("C", axes)
+
+
+def test_common_factors_leave_an_isolated_sum():
+    sch = product_of(lambda i, j, k: A[i, k] * B[j, 0] * A[j, k] * 3)
+    sch.isolate_sum("C")
+    assert "C_sum[v_i, v_j] + A[v_i, v_k] * A[v_j, v_k]\n" in sch.mod.script()
+    np.testing.assert_array_equal(result_of(sch, (6, 6)), a @ a.T * b[:, 0] * 3)
+
+
+def test_an_isolated_sum_without_an_init_adds_to_what_is_there():
+    @T.prim_func
+    def sums(x: T.handle, Y: T.Buffer((6,), "int32")):
+        n = T.int32()
+        X = T.match_buffer(x, (6, n), "int32")
+        for i, k in T.grid(6, n):
+            with T.sblock("Y"):
+                vi, vk = T.axis.remap("SR", [i, k])
+                Y[5 - vi] = Y[5 - vi] + X[vi, vk] // 2
+
+    sch = stratir.Schedule(sums)
+    with pytest.raises(stratir.ScheduleError, match="not a sum"):
+        sch.isolate_sum(sch.isolate_sum("Y"))
+    for x in (a, np.zeros((6, 0), "int32")):
+        y = np.full(6, 7, "int32")
+        _sim.run(sch.mod["main"], x, y)
+        np.testing.assert_array_equal(y, 7 + (x // 2).sum(1)[::-1])
 
 
 def test_a_block_folds_into_the_later_of_its_producers():

@@ -8,6 +8,7 @@ import pytest
 
 import standin
 import stratir
+from emitted import parse
 from gpu_operators import Builder, matmul, quantised
 from stratir import te
 from stratir._autoschedule import schedule_with
@@ -138,6 +139,66 @@ def test_awkward_operands_can_be_packed_first():
 
 def test_a_long_sum_is_split():
     assert_on_tensor_cores(matmul(16, 16, 2048, dtype="float16"), kernels=2)
+
+
+def test_a_sum_that_starts_at_a_bias_of_mixed_bytes():
+    b = Builder()
+    (X, x), (W, w), (B, bias) = b.input(("20", 48), "uint8", 0, 255), b.input((24, 48), "int8"), b.input((24,), "int32")
+    k = te.reduce_axis((0, 48))
+
+    def element(i, j):
+        return te.sum(X[i, k].astype("int32") * W[j, k].astype("int32"), k, init=B[j])
+
+    assert_on_tensor_cores(b.case((te.compute((X.shape[0], 24), element), x @ w.T + bias)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "term", "scale"),
+    [
+        ("float16", lambda x, w: (x * w).astype("float32"), 1),
+        ("float16", lambda x, w: x.astype("float32") * 0.125 * w.astype("float32"), 0.125),
+        ("float16", lambda x, w: x * w / te.const(4, "float16"), 0.25),
+        ("bfloat16", lambda x, w: x * w, 1),
+    ],
+)
+def test_other_ways_to_write_the_term(dtype, term, scale):
+    b, k = Builder(), te.reduce_axis((0, 48))
+    (X, x), (W, w) = b.input(("20", 48), dtype), b.input((24, 48), dtype)
+    C = te.compute((X.shape[0], 24), lambda i, j: te.sum(term(X[i, k], W[j, k]), k))
+    assert_on_tensor_cores(b.case((C, x @ w.T * scale)))
+
+
+def test_a_product_of_bytes_still_wraps():
+    b, k = Builder(), te.reduce_axis((0, 32))
+    X, x = b.input((16, 32), "int8", -100, 100)
+    C = te.compute((16, 16), lambda i, j: te.sum((X[i, k] * X[j, k]).astype("int32"), k))
+    b.case((C, (x[:, None] * x).astype("int8").sum(2))).check("cuda", "sim")
+
+
+TERM = 'T.Cast("float32", A[i, k]) * T.Cast("float32", A[j, k])'
+
+
+@pytest.mark.parametrize(
+    ("start", "place", "end", "wanted", "kernels"),
+    [
+        ("", "C[i, j]", "", lambda product: product + 1, 2),
+        ("C[i, j] = 0", "C[i, j]", "C[i, j] = T.max(C[i, j], 0)", lambda product: product.clip(0), 2),
+        ("total = T.float32(0)", "total", "C[i, j] = total * 2", lambda product: product * 2, 1),
+    ],
+)
+def test_plain_loops(start, place, end, wanted, kernels):
+    a, c = np.random.default_rng(0).integers(-3, 4, (24, 32)).astype("float16"), np.ones((24, 24), "float32")
+    body = f"""
+    for i, j in T.grid(24, 24):
+        {start}
+        for k in range(32):
+            {place} = {place} + {TERM}
+        {end}
+    """
+    module = stratir.build(stratir.autoschedule(parse({"A": a, "C": c}, body), "cuda"), "cuda", device="sim")
+    module(a, c)
+    np.testing.assert_array_equal(c, wanted(a @ a.T))
+    assert len(module.kernels) == kernels and "mma.sync" in module.source
 
 
 def test_weights_are_dequantised_on_the_way():

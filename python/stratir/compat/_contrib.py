@@ -62,9 +62,7 @@ NVCC = {
     "have_int8": _since(6, 1),
     "have_bf16": _since(8, 0),
     "have_fp8": lambda compute_version=None: False,  # Stratir has no such types.
-    "have_tensorcore": lambda compute_version=None, target=None: _since(7, 5)(
-        compute_version or get_target_compute_version(target)
-    ),
+    "have_tensorcore": _since(7, 5),
 }
 UTILS = {"tempdir": TempDirectory, "TempDirectory": TempDirectory}
 SUPPORT = {"libinfo": lambda: {"USE_CUDA": "ON", "USE_LLVM": "OFF"}}

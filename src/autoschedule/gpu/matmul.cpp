@@ -99,30 +99,17 @@ class MatmulTiler {
   }
 
   MatmulTile choose_tile() {
-    // The device runs the blocks in waves. A step costs a block its products, and far more for each value it fetches.
-    const auto time_of = [&](int64_t rows, int64_t columns) {
-      return static_cast<double>(ceil_div(count_blocks(rows, columns), parallel_blocks)) *
-             static_cast<double>(rows * columns + 48 * (rows + columns));
-    };
     const std::vector<int64_t> sizes = powers_of_two(8, 128);
     int64_t rows = 0, columns = 0;
-    for (const int64_t a : sizes) {
-      for (const int64_t b : sizes) {
-        if (fits(a, b, 8) && (rows == 0 || time_of(a, b) < time_of(rows, columns)))
-          std::tie(rows, columns) = std::pair(a, b);
-      }
-    }
-    if (rows == 0) Scheduler::decline("no tile fits the device");
-    const auto choose = [&](const char* name, std::vector<int64_t> options, int64_t best,
-                            FunctionRef<bool(int64_t)> is_possible) {
-      std::erase_if(options, [&](int64_t option) { return !is_possible(option); });
-      return sch_.choose(block_, name, options, std::min(best, options.back()));
-    };
-    rows = choose("tile_rows", sizes, rows, [&](int64_t option) { return fits(option, columns, 8); });
-    columns = choose("tile_columns", sizes, columns, [&](int64_t option) { return fits(rows, option, 8); });
+    std::tie(rows, columns) =
+        fastest_tile(sizes, 48, [&](int64_t a, int64_t b) { return fits(a, b, 8) ? count_blocks(a, b) : 0; });
+    rows = choose_possible(sch_, block_, "tile_rows", sizes, rows,
+                           [&](int64_t option) { return fits(option, columns, 8); });
+    columns = choose_possible(sch_, block_, "tile_columns", sizes, columns,
+                              [&](int64_t option) { return fits(rows, option, 8); });
     const int64_t usual = side_of(contraction_, Role::sum) <= 8 || rows * columns > 64 * 128 ? 8 : 16;
-    const int64_t depth =
-        choose("tile_depth", {8, 16, 32}, usual, [&](int64_t option) { return fits(rows, columns, option); });
+    const int64_t depth = choose_possible(sch_, block_, "tile_depth", {8, 16, 32}, usual,
+                                          [&](int64_t option) { return fits(rows, columns, option); });
     const int64_t stages = side_of(contraction_, Role::sum) / depth;
     const bool is_pipelined = stages >= 2 && fits(rows, columns, 2 * depth) &&
                               sch_.choose(block_, "pipeline", {0, 1}, stages >= 8 ? 1 : 0) == 1;
@@ -143,8 +130,7 @@ class MatmulTiler {
     return {source->fast == sum, power_of_two_below(std::min<int64_t>(words * source->pack, 16))};
   }
 
-  /// All threads fetch a tile into shared memory at each `stage`, and each its own values into registers at each
-  /// `step`.
+  /// All threads fetch a tile into shared memory at each `stage`, and their own values at each `step`.
   void fetch(const Handle& copy, const Fetch& plan, const Handle& stage, const Handle& step, BlockShape shape) {
     sch_.set_scope(copy, 0, "shared");
     const Handle own = sch_.cache_read(block_, Value(sch_.block(copy).writes[0].buffer->name), "local");

@@ -6,6 +6,7 @@
 #include "autoschedule/gpu/threads.h"
 #include "autoschedule/stages.h"
 #include "ir/build.h"
+#include "support/numbers.h"
 #include "support/text.h"
 
 namespace stratir::autoschedule::gpu {
@@ -34,6 +35,28 @@ bool is_thin(Scheduler& sch, const Contraction& contraction) {
   const bool may_be_thin =
       std::min(contraction.size_of(Role::row, 1), contraction.size_of(Role::column, 1)) <= thin_side;
   return may_be_thin && sch.knobs().choose("low_batch", {0, 1}, 0) == 1;
+}
+
+std::pair<int64_t, int64_t> fastest_tile(const std::vector<int64_t>& sides, int64_t fetch_cost,
+                                         FunctionRef<int64_t(int64_t, int64_t)> count_blocks) {
+  std::pair<int64_t, int64_t> best;
+  double least = 0;
+  for (const int64_t rows : sides) {
+    for (const int64_t columns : sides) {
+      // The device runs the blocks in waves.
+      const double time = static_cast<double>(ceil_div(count_blocks(rows, columns), parallel_blocks)) *
+                          static_cast<double>(rows * columns + fetch_cost * (rows + columns));
+      if (time > 0 && (least == 0 || time < least)) std::tie(best, least) = std::pair(std::pair(rows, columns), time);
+    }
+  }
+  if (least == 0) Scheduler::decline("no tile fits the device");
+  return best;
+}
+
+int64_t choose_possible(Scheduler& sch, const Handle& block, const char* name, std::vector<int64_t> options,
+                        int64_t best, FunctionRef<bool(int64_t)> is_possible) {
+  std::erase_if(options, [&](int64_t option) { return !is_possible(option); });
+  return sch.choose(block, name, options, std::clamp(best, options.front(), options.back()));
 }
 
 bool fuse_roles(Scheduler& sch, const Handle& block, const Contraction& contraction) {

@@ -13,6 +13,14 @@ inline constexpr int64_t parallel_blocks = 128;
 /// Whether it is too near to a matrix times a vector for tiles.
 [[nodiscard]] bool is_thin(Scheduler& sch, const Contraction& contraction);
 
+/// The rows and columns, each among `sides`, of the tile that should take least time. `count_blocks` gives 0 for one
+/// that does not fit, and `fetch_cost` is how many products fetching one value is worth. It declines if none fits.
+[[nodiscard]] std::pair<int64_t, int64_t> fastest_tile(const std::vector<int64_t>& sides, int64_t fetch_cost,
+                                                       FunctionRef<int64_t(int64_t, int64_t)> count_blocks);
+/// A knob of the block, over those of `options` that are possible.
+int64_t choose_possible(Scheduler& sch, const Handle& block, const char* name, std::vector<int64_t> options,
+                        int64_t best, FunctionRef<bool(int64_t)> is_possible);
+
 /// Gives the block the axes (batch, sum, row, column), and says whether there is a batch.
 bool fuse_roles(Scheduler& sch, const Handle& block, const Contraction& contraction);
 /// Fills the tiles at the edges with zeros, so that the products need no conditions. `left` and `right` compute the

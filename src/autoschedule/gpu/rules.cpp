@@ -13,11 +13,28 @@
 namespace stratir::autoschedule::gpu {
 namespace {
 
+/// Gives the rule the block as it is, and then its bare sum: without a start, a scale or roundings between the factors.
+bool tile_by(Scheduler& sch, const Handle& block, bool (*rule)(Scheduler&, const Handle&, const Contraction&)) {
+  const auto takes_it = [&] {
+    const auto contraction = match_contraction(sch.block(block));
+    return contraction && rule(sch, block, *contraction);
+  };
+  return takes_it() || sch.attempt([&] {
+    sch.apply("isolate_sum", {block});
+    if (!takes_it()) Scheduler::decline("its bare sum is not for tiles");
+  });
+}
+
 void schedule_contractions(Scheduler& sch) {
   for (const Handle& block : untouched_blocks(sch)) {
-    const auto contraction = sch.exists(block) ? match_contraction(sch.block(block)) : std::nullopt;
-    if (!contraction || schedule_on_tensor_cores(sch, block, *contraction) || schedule_matmul(sch, block, *contraction))
+    if (!sch.exists(block) || kind_of(sch.site(block)) == StageKind::elementwise) continue;
+    if ((sch.target().tensor_cores > 0 && tile_by(sch, block, schedule_on_tensor_cores)) ||
+        tile_by(sch, block, schedule_matmul))
       continue;
+    // Threads can share a sum only if it has a start.
+    if (!sch.block(block).init) sch.attempt([&] { sch.apply("isolate_sum", {block}); });
+    const auto contraction = match_contraction(sch.block(block));
+    if (!contraction) continue;
     // A thread decodes or pads each value of the large operand once, for all the rows or windows that it takes.
     const auto size_of_role = [&](Contraction::Role role) { return contraction->size_of(role, 1); };
     const bool left_is_large = size_of_role(Contraction::Role::row) > size_of_role(Contraction::Role::column);

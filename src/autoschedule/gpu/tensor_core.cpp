@@ -19,8 +19,7 @@ using Role = Contraction::Role;
 
 /// An operand that this many rows or columns of the result read is worth a kernel that packs it first.
 constexpr int64_t many_readers = 1024;
-/// Blocks go down this many rows of tiles before they move right, so that those which run together share operands in
-/// L2.
+/// Blocks go down this many rows of tiles before they move right, so that neighbours share operands in L2.
 constexpr int64_t rows_in_a_band = 8;
 
 DType type_before_widening(const ir::Expr& value) {
@@ -247,7 +246,7 @@ class TensorCoreTiler {
 }  // namespace
 
 bool schedule_on_tensor_cores(Scheduler& sch, const Handle& block, const Contraction& given) {
-  if (sch.target().tensor_cores == 0 || side_of(given, Role::sum) < fragment_side || is_thin(sch, given)) return false;
+  if (side_of(given, Role::sum) < fragment_side || is_thin(sch, given)) return false;
   return sch.attempt([&] {
     // A producer may widen or transpose an operand, so it counts as a part of it.
     fuse_producers(sch, block, {});

@@ -18,27 +18,24 @@ class TensorCoreTileChooser {
   TensorCoreTile run() {
     const std::vector<int64_t> sizes = powers_of_two(fragment_side, 256);
     int64_t rows = 0, columns = 0;
-    for (const int64_t a : sizes) {
-      for (const int64_t b : sizes) {
-        if (fits(a, b) && (rows == 0 || time_of(a, b) < time_of(rows, columns)))
-          std::tie(rows, columns) = std::pair(a, b);
-      }
-    }
-    if (rows == 0) Scheduler::decline("no tile of tensor cores fits the device");
-    rows = choose("mma_rows", sizes, rows, [&](int64_t option) { return fits(option, fragment_side); });
-    columns = choose("mma_columns", sizes, columns, [&](int64_t option) { return fits(rows, option); });
+    std::tie(rows, columns) =
+        fastest_tile(sizes, 96, [&](int64_t a, int64_t b) { return fits(a, b) ? problem_.count_blocks(a, b) : 0; });
+    rows = choose_possible(sch_, block_, "mma_rows", sizes, rows,
+                           [&](int64_t option) { return fits(option, fragment_side); });
+    columns = choose_possible(sch_, block_, "mma_columns", sizes, columns,
+                              [&](int64_t option) { return fits(rows, option); });
 
-    // Rows of 128 bytes are whole cache lines, and halve the barriers. A second block on the multiprocessor is worth
-    // more.
+    // Rows of 128 bytes are whole cache lines, and halve the barriers. A second resident block is worth more.
     const bool is_alone = rows * columns > 128 * 128;
     const bool goes_deep = problem_.copies_are_async && problem_.sum >= 16 * least_depth_ &&
                            (is_alone || rows + columns < 256) && fits(rows, columns, 2 * least_depth_, 3);
-    const int64_t depth =
-        choose("mma_depth", {least_depth_, 2 * least_depth_}, goes_deep ? 2 * least_depth_ : least_depth_,
-               [&](int64_t option) { return fits(rows, columns, option); });
+    const int64_t depth = choose_possible(sch_, block_, "mma_depth", {least_depth_, 2 * least_depth_},
+                                          goes_deep ? 2 * least_depth_ : least_depth_,
+                                          [&](int64_t option) { return fits(rows, columns, option); });
     const int64_t usual = !problem_.copies_are_async ? 2 : depth > least_depth_ && is_alone ? 3 : 4;
-    const int64_t stages = choose("mma_stages", {2, 3, 4, 5}, std::min(usual, ceil_div(problem_.sum, depth) + 1),
-                                  [&](int64_t option) { return fits(rows, columns, depth, option); });
+    const int64_t stages =
+        choose_possible(sch_, block_, "mma_stages", {2, 3, 4, 5}, std::min(usual, ceil_div(problem_.sum, depth) + 1),
+                        [&](int64_t option) { return fits(rows, columns, depth, option); });
     return with_warps({rows, columns, depth, stages, rows, columns});
   }
 
@@ -62,17 +59,6 @@ class TensorCoreTileChooser {
         std::max((rows + columns) * depth * stages * problem_.operand_bytes, rows * columns * problem_.result_bytes);
     const int64_t threads = with_warps({rows, columns, depth, stages, rows, columns}).warps() * ir::threads_per_warp;
     return bytes <= sch_.target().max_shared_bytes && threads <= std::min<int64_t>(most_threads(sch_.target()), 256);
-  }
-
-  /// The device runs the blocks in waves. A step costs a block its products, and some for each value that it fetches.
-  [[nodiscard]] double time_of(int64_t rows, int64_t columns) const {
-    return static_cast<double>(ceil_div(problem_.count_blocks(rows, columns), parallel_blocks)) *
-           static_cast<double>(rows * columns + 96 * (rows + columns));
-  }
-
-  int64_t choose(const char* name, std::vector<int64_t> options, int64_t best, FunctionRef<bool(int64_t)> is_possible) {
-    std::erase_if(options, [&](int64_t option) { return !is_possible(option); });
-    return sch_.choose(block_, name, options, std::clamp(best, options.front(), options.back()));
   }
 
   Scheduler& sch_;

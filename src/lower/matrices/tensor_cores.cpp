@@ -115,8 +115,7 @@ class TensorCoreLowering final : public Rewriter {
   std::array<Expr, 3> threads_;  ///< Null for an axis whose loop is not around the statement in hand.
 };
 
-/// The first compute capability that has the call. The emitter makes the larger float16 and int8 shapes of smaller
-/// ones.
+/// The first compute capability that has the call. The emitter builds large float16 and int8 shapes from small ones.
 int generation_needed(const Call& call) {
   if (call.intrinsic == Intrinsic::warp_load_matrix) return 75;
   const DType factor = call.args[0].dtype().scalar();

@@ -322,6 +322,18 @@ void require_plain_loop(const Site& loop) {
   require_no_jumps(loop);
 }
 
+void require_all_instances(const Tree& tree, const Site& block) {
+  Facts facts(tree, block.scope());
+  const auto instances = Trip{tree, block.scope(), facts}.instances(block);
+  bool all = instances && !instances->condition;
+  for (size_t i = 0; all && i < instances->box.size(); ++i) {
+    const Range& domain = block.block()->axes[i].domain;
+    all = facts.same(clip(instances->box[i], domain, facts), domain);
+  }
+  if (!all)
+    refuse(block, cat(block, " may not run for all values of its axes, so the copy could touch other elements"));
+}
+
 void require_affine(const Site& block, Facts& facts) {
   if (is_affine(*block.block(), iterators_of(block.loops()), facts)) return;
   refuse(block, cat("the axes of ", block, " are bound to (", join(values_of(*block.block())),

@@ -64,6 +64,8 @@ void read_own_results(ir::Block& block);
 /// Refuses a loop that is annotated, is a thread loop, starts above zero, or can be left early.
 void require_plain_loop(const Site& loop);
 void require_no_jumps(const Site& loop);
+/// Refuses a block that may not run for all values of its axes.
+void require_all_instances(const Tree& tree, const Site& block);
 /// Refuses a block whose axes are not dense indices over the loops around it.
 void require_affine(const Site& block, Facts& facts);
 

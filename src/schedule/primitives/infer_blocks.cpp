@@ -6,6 +6,7 @@
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/dependence.h"
 #include "schedule/primitives/building.h"
+#include "schedule/primitives/distribute_loops.h"
 #include "schedule/primitives/lift_definitions.h"
 
 namespace stratir::schedule {
@@ -133,6 +134,8 @@ class BlockFinder {
     return sequence(std::move(done));
   }
 
+  std::vector<Buffer> new_buffers;
+
  private:
   /// Null if nothing is known of the statement but that it runs in order.
   Stmt convert_item(const Stmt& item) {
@@ -174,12 +177,37 @@ class BlockFinder {
     const std::vector<bool> is_free = find_independent(chain);
     for (size_t i = 0; i < chain.loops.size(); ++i) (is_free[i] ? spatial : ordered).push_back(chain.loops[i]);
     if (Stmt reduction = ordered_loops_.empty() ? as_reduction(spatial, ordered, chain.body) : Stmt()) return reduction;
+    if (Stmt apart = ordered_loops_.empty() && ordered.empty() ? convert_apart(spatial, chain.body) : Stmt())
+      return apart;
     if (!spatial.empty()) return make_block(spatial, {}, nest(ordered, chain.body), {});
     For loop = outermost.get<For>();
     ordered_loops_.push_back({loop.var, {loop.min, loop.extent}});
     loop.body = convert(loop.body);
     ordered_loops_.pop_back();
     return any_stmt(loop.body, &has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
+  }
+
+  /// A reduction among the statements of a trip is worth a block of its own. Null if there is none.
+  Stmt convert_apart(const std::vector<For>& loops, const Stmt& body) {
+    // The buffers go to the root, where only the function's own sizes are known.
+    const auto sizes_loops = [&](const Stmt& stmt) {
+      const auto needs_it = [&](const For& loop) { return uses(loop.extent, stmt.get<Let>().var); };
+      return stmt.as<Let>() && std::ranges::any_of(loops, needs_it);
+    };
+    const auto is_size = [](const For& loop) { return loop.extent.as<Variable>() || as_integer(loop.extent) > 0; };
+    const auto apart = std::ranges::all_of(loops, is_size) ? distribute_loops(loops, body) : std::nullopt;
+    if (!apart || any_stmt(program_.tree().function().body, sizes_loops)) return {};
+    const size_t named = names_.size();
+    const Stmt blocks = convert(apart->nests);
+    const auto reduces = [](const Stmt& stmt) {
+      return stmt.as<Block>() && has_axis(stmt.get<Block>(), AxisKind::reduce);
+    };
+    if (!any_stmt(blocks, reduces)) {
+      names_.resize(named);
+      return {};
+    }
+    new_buffers.insert(new_buffers.end(), apart->buffers.begin(), apart->buffers.end());
+    return blocks;
   }
 
   /// Whether two trips that differ in a loop never meet in memory, whatever the other loops do.
@@ -288,7 +316,9 @@ void infer_blocks(Program& program) {
   Block root = old.as<Block>() ? old.get<Block>() : Block{.name = "root", .body = old};
   if (!old.as<Block>()) program.number(root);
   lift_definitions(root);
-  root.body = BlockFinder(program).convert(root.body);
+  BlockFinder finder(program);
+  root.body = finder.convert(root.body);
+  root.buffers.insert(root.buffers.end(), finder.new_buffers.begin(), finder.new_buffers.end());
   program.start_again(Stmt(std::move(root), old.span()));
 }
 

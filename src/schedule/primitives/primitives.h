@@ -51,6 +51,7 @@ void compute_inline(Program& program, const Site& block);
 void reverse_compute_inline(Program& program, const Site& block, const Site* producer);
 
 Place decompose_reduction(Program& program, const Site& block, const Site& loop);
+Place isolate_sum(Program& program, const Site& block);
 Place rfactor(Program& program, const Site& loop, int64_t factor_axis);
 
 void set_scope(Program& program, const Site& block, const ir::Buffer& written, ir::Scope scope);

@@ -90,18 +90,6 @@ struct Detour {
   }
 };
 
-void require_all_instances(const Tree& tree, const Site& block) {
-  Facts facts(tree, block.scope());
-  const auto instances = Trip{tree, block.scope(), facts}.instances(block);
-  bool all = instances && !instances->condition;
-  for (size_t i = 0; all && i < instances->box.size(); ++i) {
-    const Range& domain = block.block()->axes[i].domain;
-    all = facts.same(clip(instances->box[i], domain, facts), domain);
-  }
-  if (!all)
-    refuse(block, cat(block, " may not run for all values of its axes, so the copy could touch other elements"));
-}
-
 /// The first of the largest parts of `value` that `is_term` accepts, among those that are always evaluated.
 Expr find_term(const Expr& value, FunctionRef<bool(const Expr&)> is_term) {
   if (is_term(value)) return value;
