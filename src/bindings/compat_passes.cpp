@@ -2,7 +2,7 @@
 #include "bindings/devices.h"
 #include "driver/build.h"
 #include "lower/split_kernels.h"
-#include "memory/lift_allocations.h"
+#include "memory/placement/lift_allocations.h"
 
 /// The steps of lowering that `stratir.compat` offers under TVM's names, beyond those of `stratir.passes`.
 namespace stratir::bindings {

@@ -6,7 +6,7 @@
 #include "driver/build.h"
 #include "driver/saving.h"
 #include "ir/build.h"
-#include "memory/report.h"
+#include "memory/shared/report.h"
 #include "support/error.h"
 
 namespace stratir::bindings {

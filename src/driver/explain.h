@@ -5,7 +5,7 @@
 
 #include "driver/build.h"
 #include "driver/check.h"
-#include "memory/report.h"
+#include "memory/shared/report.h"
 #include "runtime/cuda/resources.h"
 #include "sim/counts.h"
 #include "target/occupancy.h"

@@ -6,7 +6,7 @@
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "ir/rewrite.h"
-#include "memory/placement.h"
+#include "memory/placement/placement.h"
 #include "support/error.h"
 
 namespace stratir::lower {

@@ -8,7 +8,7 @@
 #include "ir/rewrite.h"
 #include "lower/matrices/fragments.h"
 #include "lower/matrices/ptx_calls.h"
-#include "memory/placement.h"
+#include "memory/placement/placement.h"
 #include "support/error.h"
 #include "target/target.h"
 

@@ -11,7 +11,7 @@
 #include "lower/pipelines/marks.h"
 #include "lower/pipelines/plan.h"
 #include "lower/resolve_views.h"
-#include "memory/fresh_buffers.h"
+#include "memory/placement/fresh_buffers.h"
 #include "support/error.h"
 
 namespace stratir::lower {
