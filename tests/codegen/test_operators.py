@@ -139,8 +139,7 @@ def test_math_functions(target, dtype):
         "T.pow(a, b)": np.power(x, y),
         "T.atan2(a, b)": np.arctan2(x, y),
         "T.hypot(a, b)": np.hypot(x, y),
-        # Shaders compute it from the rounded quotient.
-        "T.fmod(a, b)": (np.fmod(x, y), keeps_nan(target) | (np.abs(x / y - np.rint(x / y)) > 1e-4)),
+        "T.fmod(a, b)": np.fmod(x, y),
         "T.fma(a, b, b)": (x * y + y, ~(np.abs(x) + np.abs(y) > 100)),
         "T.ldexp(a, 3)": x * 8,
     }
@@ -155,6 +154,23 @@ def test_math_functions(target, dtype):
             check(target, dtype, table, tolerance, a=a, b=b)
     else:
         check(target, dtype, table, tolerance, a=a, b=b)
+
+
+@cases(["float32", "float64"])
+def test_remainders_and_scalings_are_exact(target, dtype):
+    a, b = all_pairs(np.array([0.0, 1e-20, 0.1, -0.3, 1.0, 3.0, -7.5, 1e4, -1e20, 3e38], dtype))
+    n = np.resize(np.array([0, -1, 127, 128, 150, -127, -150], "int32"), len(a))
+    table = {"T.fmod(a, b)": np.fmod(a, b), "T.ldexp(a, n)": np.ldexp(a, n)}
+    if not keeps_nan(target):
+        limits = np.finfo(dtype)
+        table = {text: (x, (x == 0) | (np.abs(x) >= limits.tiny) & np.isfinite(x)) for text, x in table.items()}
+    check(target, dtype, table, a=a, b=b, n=n)
+
+
+@cases(["float32"])
+def test_tanh_and_erf_alone_in_a_kernel(target, dtype):
+    a = np.linspace(-5, 5, 101, dtype=dtype)
+    check(target, dtype, {"T.tanh(a)": np.tanh(a), "T.erf(a)": np.vectorize(math.erf)(a)}, 1e-5, a=a)
 
 
 @cases(["bool", *INTEGERS, *FLOATS], narrower_cpus=["float16"])

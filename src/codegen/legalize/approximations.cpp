@@ -133,18 +133,19 @@ Expr approximate_log(Binder& binder, const Expr& x) {
   return select(gt(x, like(x, 0)), select(lt(x, like(x, HUGE_VAL)), ordinary, x), not_positive);
 }
 
-Expr approximate_tanh(Binder& binder, const Expr& x) {
+Expr approximate_tanh(Binder& binder, const Expr& x, bool has_exp) {
   const Expr size = binder.share(call(Intrinsic::abs, {x}), "size");
   const Expr square = binder.share(x * x, "square");
   // tanh(x) / x - 1, over x^2
   const Expr tail = square * polynomial(square, {-0.33333284, 0.13331486, -0.053743172, 0.020649709, -0.005716203});
   // Past 10 it rounds to 1.
-  const Expr power = power_of_e(binder, binder.share(min(size + size, like(x, 20)), "bounded")).normal();
+  const Expr bounded = binder.share(min(size + size, like(x, 20)), "bounded");
+  const Expr power = has_exp ? call(Intrinsic::exp, {bounded}) : power_of_e(binder, bounded).normal();
   const Expr far = like(x, 1) - apply(BinaryOp::div, like(x, 2), power + like(x, 1));
   return with_sign_of(x, select(ge(size, like(x, 0.625)), far, size * tail + size));
 }
 
-Expr approximate_erf(Binder& binder, const Expr& x) {
+Expr approximate_erf(Binder& binder, const Expr& x, bool has_exp) {
   const Expr size = binder.share(call(Intrinsic::abs, {x}), "size");
   const Expr square = binder.share(x * x, "square");
   // erf(x) / x - 1, over x^2
@@ -154,7 +155,9 @@ Expr approximate_erf(Binder& binder, const Expr& x) {
   const Expr t = binder.share(min(size, like(x, 4)) - like(x, 1), "beyond_one");
   const Expr exponent =
       polynomial(t, {-2.6684167, -3.8072214, -1.2164007, -0.059708573, 0.0139767295, -0.0024130412, 0.00020959914});
-  const Expr far = like(x, 1) - power_of_two(binder, binder.share(exponent, "exponent")).normal();
+  const Expr power =
+      has_exp ? call(Intrinsic::exp2, {exponent}) : power_of_two(binder, binder.share(exponent, "exponent")).normal();
+  const Expr far = like(x, 1) - power;
   return with_sign_of(x, select(ge(size, like(x, 1)), far, size * tail + size));
 }
 

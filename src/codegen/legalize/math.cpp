@@ -17,6 +17,9 @@ Expr quotient(const Expr& a, const Expr& b) { return apply(BinaryOp::div, a, b);
 Expr shift_right(const Expr& a, int distance) { return apply(BinaryOp::shift_right, a, distance); }
 
 int64_t sign_bit(DType dtype) { return static_cast<int64_t>(uint64_t{1} << (dtype.bits - 1)); }
+/// Of a float32 or a float64.
+int fraction_bits(DType dtype) { return dtype.bits == 32 ? 23 : 52; }
+
 int64_t infinity_bits(DType dtype) {
   if (dtype.bits == 16) return dtype.code == DType::Code::bfloat ? 0x7f80 : 0x7c00;
   return dtype.bits == 32 ? 0x7f800000 : 0x7ff0000000000000;
@@ -61,7 +64,7 @@ class MathExpander final : public Binder {
     // An expansion may use other functions that are missing, also in the values that it names.
     Stmts named =
         collect([&] { result = result.as<Call>() ? expand_call(result) : expand_extreme(result.get<Binary>()); });
-    for (const Stmt& let : named) precede(rewrite(let));
+    for (const Stmt& stmt : named) precede(rewrite(stmt));
     return cast(expr.dtype(), rewrite(result));
   }
 
@@ -110,9 +113,9 @@ class MathExpander final : public Binder {
       case Intrinsic::fma:
         return x * args[1] + args[2];
       case Intrinsic::fmod:
-        return x - unary(Intrinsic::trunc, quotient(x, args[1])) * args[1];
+        return fmod(x, args[1]);
       case Intrinsic::ldexp:
-        return x * unary(Intrinsic::exp2, cast(x.dtype(), args[1]));
+        return ldexp(x, cast(dtypes::i32.with_lanes(x.dtype().lanes), args[1]));
       case Intrinsic::atan2:
         return atan2(x, args[1]);
       case Intrinsic::hypot:
@@ -128,10 +131,15 @@ class MathExpander final : public Binder {
       case Intrinsic::isfinite:
         return lt(size_bits(x), infinity_bits(x.dtype()));
       default:
-        if (x.dtype().bits == 64 && intrinsic == Intrinsic::exp) return approximate_exp64(*this, x, has_scaling(x));
+        // A shader's compiler may regroup its steps, which would leave no digit right.
+        if (x.dtype().bits == 64 && intrinsic == Intrinsic::exp && !target_.has_threads) {
+          return approximate_exp64(*this, x, has_scaling(x));
+        }
         return x.dtype().bits == 32 ? approximate(intrinsic, x) : Expr();
     }
   }
+
+  [[nodiscard]] bool has_exp(const Expr& x) const { return !is_missing(unary(Intrinsic::exp, x)); }
 
   [[nodiscard]] bool has_scaling(const Expr& x) const {
     return abilities_.has_scaling && target_.vector_bytes == 64 && x.dtype().bytes() >= 16;
@@ -146,9 +154,9 @@ class MathExpander final : public Binder {
       case Intrinsic::log:
         return approximate_log(*this, x);
       case Intrinsic::tanh:
-        return approximate_tanh(*this, x);
+        return approximate_tanh(*this, x, has_exp(x));
       case Intrinsic::erf:
-        return approximate_erf(*this, x);
+        return approximate_erf(*this, x, has_exp(x));
       default:
         return {};
     }
@@ -159,6 +167,45 @@ class MathExpander final : public Binder {
     Expr series = like(x, 0);
     for (int n = 8; n > 0; --n) series = x * (like(x, 1.0 / n) - series);
     return select(lt(unary(Intrinsic::abs, x), like(x, 0.125)), series, unary(Intrinsic::log, like(x, 1) + x));
+  }
+
+  /// Long division of the digits, as many places at a time as their word has to spare. A rounded quotient would be off
+  /// by a whole divisor near its multiples. It takes scalars.
+  Expr fmod(const Expr& x, const Expr& y) {
+    STRATIR_ASSERT(!x.dtype().is_vector());
+    const DType dtype = x.dtype();
+    const int fraction = fraction_bits(dtype);
+    const auto up = [](const Expr& bits, const Operand& distance) {
+      return apply(BinaryOp::shift_left, bits, distance);
+    };
+    const Expr top = share(size_bits(x), "size"), bottom = share(size_bits(y), "size");
+    const Expr high = share(max(shift_right(top, fraction), 1), "exponent");
+    const Expr low = share(max(shift_right(bottom, fraction), 1), "exponent");
+    const Expr divisor = share(max(bottom - up(low - 1, fraction), 1), "divisor");
+    const Expr rest = declare_cell("rest", top.dtype()), places = declare_cell("places", top.dtype());
+    precede(store_to(rest, apply(BinaryOp::mod, top - up(high - 1, fraction), divisor)));
+    precede(store_to(places, high - min(high, low)));
+    const Expr step = min(places, dtype.bits - fraction - 1);
+    precede(Stmt(While{ne(places, 0), sequence({store_to(rest, apply(BinaryOp::mod, up(rest, step), divisor)),
+                                                store_to(places, places - step)})}));
+    const Expr size = cast(dtype, rest) * like(x, std::ldexp(1.0, -fraction)) * reinterpret(dtype, up(low, fraction));
+    const Expr exact = select(lt(top, bottom), bits_of(x), bit_or(bits_of(size), bit_and(bits_of(x), sign_bit(dtype))));
+    const Expr is_undefined = logical_or(ge(top, infinity_bits(dtype)), logical_or(eq(bottom, 0), has_nan_bits(y)));
+    return reinterpret(dtype, select(is_undefined, constant(top.dtype(), ~sign_bit(dtype)), exact));
+  }
+
+  /// A float holds only a third of the powers that can matter, so there are three factors.
+  Expr ldexp(Expr x, Expr exponent) {
+    const DType dtype = x.dtype();
+    const int bias = dtype.bits == 32 ? 127 : 1023;
+    for (int factor = 0; factor < 3; ++factor) {
+      exponent = share(exponent, "exponent");
+      const Expr part = share(min(max(exponent, 1 - bias), bias), "part");
+      x = x * reinterpret(dtype,
+                          apply(BinaryOp::shift_left, cast(unsigned_like(dtype), part + bias), fraction_bits(dtype)));
+      exponent = exponent - part;
+    }
+    return x;
   }
 
   /// The angle in the first octant, mirrored into place.

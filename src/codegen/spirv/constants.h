@@ -171,7 +171,6 @@ enum Constant : uint32_t {
   GLSLstd450Asinh = 22,
   GLSLstd450Acosh = 23,
   GLSLstd450Atanh = 24,
-  GLSLstd450Atan2 = 25,
   GLSLstd450Pow = 26,
   GLSLstd450Exp = 27,
   GLSLstd450Log = 28,
