@@ -40,6 +40,23 @@ struct Touch {
   Expr stored{};  ///< Null for a load.
 };
 
+/// Whether `value` is one of the loads that are `wanted`, or picks among values of which one is.
+bool may_pick(const Expr& value, FunctionRef<bool(const Load&)> wanted) {
+  if (const auto* load = value.as<Load>()) return wanted(*load);
+  if (const auto* choice = value.as<Select>())
+    return may_pick(choice->if_true, wanted) || may_pick(choice->if_false, wanted);
+  const auto* pair = value.as<Binary>();
+  const bool picks = pair && (pair->op == BinaryOp::min || pair->op == BinaryOp::max || is_logical(pair->op) ||
+                              pair->op == BinaryOp::bit_and || pair->op == BinaryOp::bit_or);
+  return picks && (may_pick(pair->a, wanted) || may_pick(pair->b, wanted));
+}
+
+/// Whether the store may write what it has read at `indices` of its own buffer.
+bool may_copy_from(const Touch& write, const Exprs& indices) {
+  return may_pick(write.stored,
+                  [&](const Load& load) { return load.buffer == write.buffer && equal(load.indices, indices); });
+}
+
 /// Who runs the two sides of a race.
 enum class Rivals : uint8_t { threads, blocks, iterations };
 
@@ -72,11 +89,24 @@ class Collision {
       if (!is_known_ || mine.dtype().is_bool() || equal(mine, theirs)) return;
       conditions_.push_back(logical_or(lt(mine, theirs), lt(theirs, mine)));
     }
+    if (!touches_[1]->stored && is_known_) spare_pivots();
     if (!is_known_) return;
     if (const auto witness = arith::find_witness(conditions_)) throw describe(*witness);
   }
 
  private:
+  /// Floyd and Warshall's shortest paths rewrite the row that all the others read, with the values that it has. So a
+  /// store that may keep its value is no example where its own statement reads that element in the same way.
+  void spare_pivots() {
+    const Exprs &written = *touches_[0]->indices, &read = *touches_[1]->indices;
+    if (equal(written, read) || !(may_copy_from(*touches_[0], written) || may_copy_from(*touches_[0], read))) return;
+    is_known_ = touches_[0]->statement == touches_[1]->statement;
+    Expr is_elsewhere = boolean(false);
+    for (size_t axis = 0; axis < read.size() && is_known_; ++axis)
+      is_elsewhere = logical_or(is_elsewhere, ne(seen_by(0, read[axis]), place_[axis]));
+    conditions_.push_back(is_elsewhere);
+  }
+
   [[nodiscard]] bool is_owner(const Enclosure& enclosure) const {
     if (!enclosure.is_in_region) return false;
     if (rivals_ == Rivals::iterations) return !enclosure.outer || !enclosure.outer->is_in_region;

@@ -44,11 +44,35 @@ def test_a_race_in_a_kernel_is_refused(statement, message, target):
 
 
 @pytest.mark.parametrize(
-    "statement", ["Y[0] += X[i]", "Y[i + 1] = Y[i]", "Y[i // 2] = i", "Y[i] = 1; X[i] = Y[i + 1]", "Y[i % 40] *= 2"]
+    "statement",
+    [
+        "Y[0] += X[i]",
+        "Y[i + 1] = Y[i]",
+        "Y[i // 2] = i",
+        "Y[i] = 1; X[i] = Y[i + 1]",
+        "Y[i % 40] *= 2",
+        "Y[0] = T.max(Y[0], X[i])",
+        "Y[i] = T.max(Y[i], Y[i + 1])",
+        "Y[i] -= Y[0]",
+    ],
 )
 def test_a_race_in_a_parallel_loop_is_refused(statement):
     with pytest.raises(stratir.Error, match=r"race on 'Y'.*iterations of a parallel loop"):
         stratir.build(parse_body(PARALLEL.format(statement), PARAMETERS))
+
+
+@pytest.mark.parametrize(
+    "update",
+    ["D[i, j] = T.min(D[i, j], D[i, k] + D[k, j])", "pivot = D[k, j]; D[i, j] = T.min(D[i, k] + pivot, D[i, j])"],
+)
+def test_a_pivot_that_is_rewritten_with_its_own_value_is_built(update):
+    body = f"for k in range(8):\n  for i in T.parallel(8):\n    for j in range(8):\n      {update}"
+    wanted = np.abs(numbers(8, 8))
+    got = wanted.copy()
+    for k in range(8):
+        wanted = np.minimum(wanted, wanted[:, k, None] + wanted[k])
+    stratir.build(parse_body(body, 'D: T.Buffer((8, 8), "int32")'))(got)
+    np.testing.assert_array_equal(got, wanted)
 
 
 def test_a_scalar_that_iterations_share_is_refused():
