@@ -133,8 +133,7 @@ class Structured:
             jump = [f"if {condition}:", "    " + self.rng.choice(["break", "continue", "return"])]
             if condition.endswith("== n") or not any("alloc_buffer" in line for line in body):
                 body = jump + body if self.rng.random() < 0.5 else body + jump
-        # Behind a branch or a jump that only some threads take, a `while` could hold no barrier.
-        if not self.wild and self.rng.random() < 0.2:
+        if self.rng.random() < 0.2:
             return [f"{trip} = -1", f"while {trip} < n - 1:", f"    {trip} += 1", *indented(body)]
         extents = ["2", "3", "n"] + (["t % 3", "T.min(X[t] % 5, 2)"] if self.wild else [])
         return [f"for {trip} in range({self.rng.choice(extents)}):", *indented(body)]

@@ -7,8 +7,8 @@ namespace stratir::lower {
 /// works on a local tile, it becomes four pieces of 16 instead, the last of which repeats some lanes of the one before.
 /// The tile gets room for the repeats. Level: loops.
 ///
-///     for v in vector(26): T[v] += A[v]    ->    for v in vector(16): T[v] += A[v];  for v in ...: T[16 + v] += A[10 +
-///     v]
+///     for v in vector(26): T[v] += A[v]
+///  -> for v in vector(16): T[v] += A[v];  for v in vector(16): T[16 + v] += A[10 + v]
 [[nodiscard]] ir::Function overlap_vector_tails(const ir::Function& function, const Target& target);
 
 }  // namespace stratir::lower

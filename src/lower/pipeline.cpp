@@ -10,6 +10,7 @@
 #include "lower/check_bounds.h"
 #include "lower/check_races.h"
 #include "lower/flatten.h"
+#include "lower/hoist_conditions.h"
 #include "lower/host_code.h"
 #include "lower/inline_calls.h"
 #include "lower/lower_allreduce.h"
@@ -72,6 +73,12 @@ Function for_target(const Job& job) {
   return pass(job.function, *job.target);
 }
 
+/// The views of a hoisted buffer now lie on a pointer into all its copies, and shaders have no pointers.
+Function hoist_global_buffers(const Function& function) {
+  const Function hoisted = memory::hoist_global_buffers(function);
+  return hoisted.body.same_as(function.body) ? function : resolve_views(hoisted);
+}
+
 constexpr Pass to_loops[] = {
     {"inline_calls", [](const Job& job) { return inline_calls(job.function, job.module); }},
     {"mark_pipelines", plain<mark_pipelines>},
@@ -88,7 +95,7 @@ constexpr Pass to_loops[] = {
     // Some schedules overshoot a temporary's declared shape, which no longer matters once it is shrunk.
     {"check_bounds", [](const Job& job) { return check_bounds(job.function), job.function; }, optional},
     {"write_pipelines", plain<write_pipelines>},
-    {"hoist_global_buffers", plain<memory::hoist_global_buffers>},
+    {"hoist_global_buffers", plain<hoist_global_buffers>},
     {"simplify", plain<arith::simplify>, optional},
 };
 

@@ -11,10 +11,4 @@ namespace stratir::lower {
 ///  -> for i in 62: for v in vector(4): ...;   for v in vector(4): if v < 2: ...
 [[nodiscard]] ir::Function split_ragged_edges(const ir::Function& function);
 
-/// Moves each condition out of the loops that it does not depend on, and shortens a loop that a condition ends.
-/// Level: loops.
-///
-///     for k: for v in vector(4): if v < 2 and i < n: ...    ->    if i < n: for k: for v in vector(2): ...
-[[nodiscard]] ir::Function hoist_conditions(const ir::Function& function);
-
 }  // namespace stratir::lower

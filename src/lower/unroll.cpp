@@ -128,7 +128,9 @@ class Unroller final : public arith::ScopedRewriter {
       return Stmt(std::move(rolled), stmt.span());
     }
     const Value* is_explicit = loop->annotations.find(explicit_key);
-    if (size > max_written_ || (is_explicit && !is_explicit->truthy()) || jumps_out(loop->body)) return stmt;
+    if (size > max_written_ || (is_explicit && !is_explicit->truthy()) || jumps_out(loop->body) ||
+        loop->min.reads_memory())
+      return stmt;
     Stmts copies;
     for (int64_t trip = 0; trip < *trips; ++trip) {
       copies.push_back(renew_definitions(loop->body, {{loop->var, loop->min + trip}}));

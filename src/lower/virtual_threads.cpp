@@ -12,6 +12,8 @@
 #include "lower/remove_returns.h"
 #include "lower/thread_dependence.h"
 #include "memory/kernels.h"
+#include "memory/shared/plan.h"
+#include "memory/uniformity.h"
 #include "support/error.h"
 
 namespace stratir::lower {
@@ -242,6 +244,33 @@ Stmt kernel_to_loops(const Stmt& stmt) {
   return blocks.empty() ? body : loop(widest->var, widest->extent, body, LoopKind::parallel, widest->span);
 }
 
+/// Whether memory that the threads have in common is written in a loop that they may not all go round alike.
+bool writes_in_a_divergent_loop(const Stmt& kernel) {
+  const memory::Outline outline(kernel);
+  const memory::Uniformity uniformity(outline, memory::Uniformity::Group::block);
+  return std::any_of(outline.uses().begin(), outline.uses().end(), [&](const memory::Outline::Use& use) {
+    if (!use.may_write() || outline.storages()[use.storage].scope == Scope::local) return false;
+    for (int step = outline[use.step].loop; step != memory::none; step = outline[step].loop) {
+      const auto* loop = outline[step].stmt.as<For>();
+      if (uniformity.diverges(step) ||
+          (uniformity.is_partial(step) && (loop->min.reads_memory() || loop->extent.reads_memory())))
+        return true;
+    }
+    return false;
+  });
+}
+
+/// Each thread runs such a loop alone, so one that would get a barrier on a GPU is first made the same for all.
+Stmt converged_kernel_to_loops(const Function& function, const Stmt& kernel) {
+  if (!writes_in_a_divergent_loop(kernel)) return kernel_to_loops(kernel);
+  try {
+    return kernel_to_loops(memory::insert_barriers(function.with_body(kernel)).body);
+  } catch (const Error&) {
+    // A hazard that could not be ruled out may still be harmless where the threads take turns.
+    return kernel_to_loops(kernel);
+  }
+}
+
 bool is_common(const Buffer& buffer) { return is_shared(buffer->scope) || buffer->scope == Scope::warp; }
 
 /// Drops barriers, and makes local whatever a block or a warp would own.
@@ -263,7 +292,8 @@ Function interleave_virtual_threads(const Function& function) {
 }
 
 Function threads_to_loops(const Function& function) {
-  Function result = memory::rewrite_kernels(function, &kernel_to_loops);
+  Function result = memory::rewrite_kernels(
+      function, [&](const Stmt& kernel) { return converged_kernel_to_loops(function, kernel); });
   const bool has_scopes = any_stmt(result.body, [](const Stmt& stmt) {
     return stmt.as<Barrier>() || (stmt.as<Allocate>() && is_common(stmt.get<Allocate>().buffer));
   });

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/build.h"
+#include "ir/kernel.h"
 #include "ir/layout.h"
 #include "memory/kernels.h"
 #include "support/error.h"
@@ -133,8 +134,8 @@ class JumpRemover final : public StepRewriter {
 /// Pushes conditions down to the statements between the meetings. `active` is null where all threads are.
 class Splitter {
  public:
-  Splitter(const Outline& outline, const Uniformity& uniformity, const std::vector<int>& meetings)
-      : outline_(outline), uniformity_(uniformity), meetings_(meetings) {}
+  Splitter(const Outline& outline, const Uniformity& uniformity, const std::vector<int>& meetings, bool votes)
+      : outline_(outline), uniformity_(uniformity), meetings_(meetings), votes_(votes) {}
 
   /// Of the statements from the step `begin` up to `end`.
   Stmt split(int begin, int end, const Expr& active) {
@@ -187,7 +188,10 @@ class Splitter {
   Stmt split_item(int step, const Expr& active) {
     const Stmt& stmt = outline_[step].stmt;
     if (meetings_[step] == step) return stmt;
-    if (uniformity_.is_ragged(step)) throw refusal(step);
+    if (uniformity_.is_ragged(step)) {
+      if (!votes_) throw refusal(step);
+      return split_by_votes(step, active);
+    }
     if (const auto* branch = stmt.as<If>()) return split_branch(*branch, step, active);
     if (const auto* loop = stmt.as<For>()) return split_loop(*loop, step, active);
     if (stmt.as<While>()) return with_loop_body(stmt, split_body(step, active));
@@ -228,6 +232,42 @@ class Splitter {
     return sequence(std::move(result));
   }
 
+  /// The threads that want another trip all store its number, so the ballot never needs clearing between trips.
+  Stmt split_by_votes(int step, const Expr& active) {
+    const Stmt& stmt = outline_[step].stmt;
+    const Span& span = stmt.span();
+    const auto* counted = stmt.as<For>();
+
+    Stmts result;
+    const auto declare = [&](const char* name, Scope scope, const Expr& first) {
+      const Buffer cell = scalar_buffer(name, first.dtype(), span).with_new_data(scope);
+      result.insert(result.end(), {Stmt(Allocate{cell}, span), store(cell, {integer(0)}, first, span)});
+      return load(cell, {integer(0)}, span);
+    };
+    const auto set = [&](const Expr& cell, const Expr& value) {
+      return store(cell.get<Load>().buffer, {integer(0)}, value, span);
+    };
+    const Expr going = declare("going", Scope::local, active ? active : boolean(true));
+    const Expr trip = declare("trip", Scope::local, constant(dtypes::u32, 0));
+    const Expr ballot = declare("ballot", Scope::shared, constant(dtypes::u32, 0));
+    Stmt counter;
+    Expr wanted;
+    if (counted) {
+      const DType dtype = counted->var.dtype();
+      counter =
+          Stmt(Let{counted->var, evaluate_once("start", only_if(active, counted->min), result) + cast(dtype, trip - 1)},
+               span);
+      wanted = lt(cast(dtype, trip), evaluate_once("trips", only_if(active, counted->extent), result));
+    } else {
+      wanted = stmt.get<While>().condition;
+    }
+    const Stmt body = sequence(
+        {set(going, logical_and(going, wanted)), set(trip, trip + 1), guard(going, set(ballot, trip), span),
+         Stmt(If{eq(ballot, trip), sequence({counter, split_body(step, going)}), Stmt(Jump{true}, span)}, span)});
+    result.emplace_back(While{boolean(true), body}, span);
+    return sequence(std::move(result));
+  }
+
   [[nodiscard]] Error refusal(int loop) const {
     const Stmt& meeting = outline_[meetings_[loop]].stmt;
     const auto* barrier = meeting.as<Barrier>();
@@ -242,18 +282,74 @@ class Splitter {
   const Outline& outline_;
   const Uniformity& uniformity_;
   const std::vector<int>& meetings_;
+  bool votes_;
 };
 
-}  // namespace
-
-Stmt make_convergent(const Stmt& kernel, MeetingTest is_meeting, Uniformity::Group group) {
+Stmt converge(const Stmt& kernel, MeetingTest is_meeting, Uniformity::Group group, bool votes) {
   const Outline outline(kernel);
   const std::vector<int> meetings = find_meetings(outline, is_meeting);
   if (meetings.empty() || meetings[0] == none) return kernel;
   const Uniformity uniformity(outline, group);
   const Stmt flagged = JumpRemover(outline, uniformity, meetings).run(kernel);
-  if (!flagged.same_as(kernel)) return make_convergent(flagged, is_meeting, group);
-  return Splitter(outline, uniformity, meetings).split(0, outline.steps(), {});
+  if (!flagged.same_as(kernel)) return converge(flagged, is_meeting, group, votes);
+  return Splitter(outline, uniformity, meetings, votes).split(0, outline.steps(), {});
+}
+
+/// Starts with `mark` each ragged loop whose bounds do not depend on the thread, and in which threads may exchange
+/// values.
+class VoteMarker final : public StepRewriter {
+ public:
+  VoteMarker(const Outline& outline, Stmt mark)
+      : outline_(outline),
+        block_(outline, Uniformity::Group::block),
+        arrivals_(outline, Uniformity::Group::arrivals),
+        mark_(std::move(mark)) {}
+
+ private:
+  Stmt visit_step(const Stmt& stmt, int step) override {
+    Stmt result = descend(stmt);
+    if (!block_.is_ragged(step) || arrivals_.is_ragged(step)) return result;
+    const auto is_exchange = [&](const Outline::Use& use) {
+      return outline_.is_within(use.step, step) && use.may_write() &&
+             outline_.storages()[use.storage].scope != Scope::local;
+    };
+    if (!has_barrier(stmt) && std::none_of(outline_.uses().begin(), outline_.uses().end(), is_exchange)) return result;
+    return with_loop_body(result, sequence({mark_, loop_body(result)}));
+  }
+
+  const Outline& outline_;
+  Uniformity block_;
+  Uniformity arrivals_;
+  Stmt mark_;
+};
+
+/// Gives the kernel back if no loop needs a vote.
+Stmt with_votes(const Stmt& kernel) {
+  const Expr mark = Var("vote");
+  const auto is_mark = [&](const Stmt& stmt) {
+    return stmt.as<Evaluate>() && stmt.get<Evaluate>().value.same_as(mark);
+  };
+  const Outline outline(kernel);
+  const Stmt marked = VoteMarker(outline, Stmt(Evaluate{mark})).rewrite(kernel);
+  if (marked.same_as(kernel)) return kernel;
+  return rewrite_stmts(converge(marked, is_mark, Uniformity::Group::block, true),
+                       [&](const Stmt& stmt) { return is_mark(stmt) ? nothing() : stmt; });
+}
+
+}  // namespace
+
+Stmt make_convergent(const Stmt& kernel, MeetingTest is_meeting, Uniformity::Group group) {
+  return converge(kernel, is_meeting, group, false);
+}
+
+Stmt with_votes_if_refused(const Stmt& kernel, StmtMapping pass) {
+  try {
+    return pass(kernel);
+  } catch (const Error&) {
+    const Stmt voting = with_votes(kernel);
+    if (voting.same_as(kernel)) throw;
+    return pass(voting);
+  }
 }
 
 }  // namespace stratir::memory

@@ -51,8 +51,8 @@ void Uniformity::visit(int step, int& partial_until) {
   const Stmt& stmt = outline_[step].stmt;
   const int parent = outline_[step].parent;
   Flags& own = flags_[step];
-  own.is_partial = step <= partial_until ||
-                   (parent != none && (is_partial(parent) || diverges(parent) || flags_[parent].is_left_early));
+  const bool is_chosen = parent != none && (is_partial(parent) || diverges(parent) || flags_[parent].is_left_early);
+  own.is_partial = group_ != Group::arrivals && (step <= partial_until || is_chosen);
   if (const auto* store = stmt.as<Store>()) {
     const int storage = outline_.storage_of(store->buffer->data);
     if (store->buffer->scope != Scope::local || storage == none || storage_varies_[storage]) return;

@@ -14,8 +14,9 @@ inline constexpr const char* ragged_loop_help =
 class Uniformity {
  public:
   enum class Group : uint8_t {
-    row,    ///< The threads that differ in `threadIdx.x` alone.
-    block,  ///< They advance together, so they all read one value from one place.
+    row,       ///< The threads that differ in `threadIdx.x` alone.
+    block,     ///< They advance together, so they all read one value from one place.
+    arrivals,  ///< As `block`, as if all of them took each branch and no jump.
   };
 
   Uniformity(const Outline& outline, Group group);

@@ -154,9 +154,25 @@ def test_a_cpu_refuses_threads_that_would_have_to_wait_in_a_divergent_loop():
     def main(Y: T.Buffer((8,), "int32")):
         for t in T.thread_binding(8, thread="threadIdx.x"):
             line = T.alloc_buffer((8,), "int32", scope="shared")
-            for k in range(t + 1):
+            for k in range(Y[t]):
                 line[t] = k
                 Y[t] = line[7]
 
     with pytest.raises(stratir.Error, match=r"threads of threadIdx.x take turns"):
         stratir.lower(main, "cpu")
+
+
+def test_a_global_buffer_of_each_thread_may_have_views():
+    body = """
+    t = T.launch_thread("threadIdx.x", 8)
+    square = T.alloc_buffer((4, 4), "int32")
+    row = T.decl_buffer((16,), "int32", data=square.data)
+    for i in range(16):
+        row[i] = X[t, i]
+    Y[t] = square[1, 2]
+    """
+    program = parse_body(body, 'X: T.Buffer((8, 16), "int32"), Y: T.Buffer((8,), "int32")')
+    x, y = numbers(8, 16), np.zeros(8, "int32")
+    assert_computes(program, [x], [x[:, 6]], EVERY_KIND)
+    stratir.build(program, "webgpu")(x, y)
+    np.testing.assert_array_equal(y, x[:, 6])

@@ -155,3 +155,10 @@ def test_symbolic_ragged_edges(has_tile):
     for size in (1, 8, 13, 23):
         a, b = numbers(2, size, size)
         assert_computes(program, [a, b], [a @ b], compiled=size == 13)
+
+
+def test_an_unrolled_loop_reads_its_start_once():
+    body = "Y[0] = 1\nfor i in T.unroll(Y[0], Y[0] + 2):\n    Y[0] += 5\n    Y[i] = i"
+    assert_computes(
+        parse_body(body, 'Y: T.Buffer((4,), "int32")'), [], [np.array([11, 1, 2, 7], "int32")], compiled=True
+    )

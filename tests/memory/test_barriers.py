@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stratir
-from staged_kernels import arguments, kernel_of, run_both
+from staged_kernels import arguments, indented, kernel_of, run_both
 from stratir import passes
 from stratir.script import T
 from stratir.testing import check_pass
@@ -207,6 +207,51 @@ def test_a_barrier_in_a_loop_without_a_common_bound_is_refused(loop, inside):
     function = kernel_of([TILE, "S[t] = 1", loop, "    S[t] += 1", inside])
     with pytest.raises(stratir.Error, match=r"(?s)not all threads.*this loop is divergent.*tvm_thread_invariant"):
         stratir.build(function, "cuda")
+
+
+EXCHANGE = ["    S[t] += s", "    Y[t] += S[7 - t]"]
+HALVING = ["s = n * 4", "while s > 0:", *EXCHANGE, "    s //= 2"]
+VOTED = {
+    "a while under a branch": ["if t < 5:", *indented(HALVING)],
+    "a while behind a return": ["if t > 5:", "    return", *HALVING],
+    "a while that no thread gets to": [
+        "if t < n - 1:",
+        *indented(["s = n", "while s != 1:", *EXCHANGE, "    s //= 2"]),
+    ],
+    "a while that some threads leave": [*HALVING, "    if t == s:", "        break"],
+    "a bound that is loaded under a branch": ["if t < 5:", *indented(["for s in range(2, P[n] + 2):", *EXCHANGE])],
+    "one in another": [
+        "for k in range(2):",
+        "    if t + k < 5:",
+        *indented(
+            indented(
+                [*HALVING[:2], "    u = s", "    while u > 2:", "        u -= 3", *indented(EXCHANGE), "    s //= 2"]
+            )
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+@pytest.mark.parametrize("name", VOTED)
+def test_threads_vote_on_a_loop_that_only_some_of_them_run(name, target):
+    run_both(kernel_of([TILE, "S[t] = X[t]", *VOTED[name]]), target)
+
+
+@pytest.mark.parametrize("target", ["cuda", "cpu"])
+@pytest.mark.parametrize("loop", [["s = 0", "while s < n:", "    s += 1"], ["for s in range(t % 4):"]])
+def test_a_divergent_loop_may_exchange_through_a_parameter(loop, target):
+    exchange = ["    other = Y[(t + s + 1) % 8]", "    Y[t] += other"]
+    run_both(kernel_of(["Y[t] = X[t]", "if t < 7:", *indented(loop + exchange)]), target)
+
+
+@pytest.mark.parametrize("target", ["vulkan", "webgpu", "opencl"])
+def test_a_vote_runs_on_a_device(target):
+    function = kernel_of([TILE, "S[t] = X[t]", *VOTED["one in another"]])
+    got, wanted = arguments(3), arguments(3)
+    stratir.build(function, target)(*got)
+    stratir._sim.run(function, *wanted)
+    np.testing.assert_array_equal(got[2], wanted[2])
 
 
 def test_such_a_loop_is_fine_if_the_barrier_can_stand_outside_it():

@@ -17,8 +17,7 @@ namespace {
 
 constexpr std::string_view reserved_words =
     "barrier complex constant cl_mem_fence_flags event_t fabs generic global imaginary intptr_t kernel local main max "
-    "min "
-    "pipe private ptrdiff_t read_only read_write rint sampler_t size_t uintptr_t uniform vec_step write_only";
+    "min pipe private ptrdiff_t read_only read_write rint sampler_t size_t uintptr_t uniform vec_step write_only";
 constexpr std::string_view number_types = "bool char uchar short ushort int uint long ulong half float double quad";
 constexpr std::string_view reserved_prefixes[] = {"as_",     "atom",    "cl_",     "convert_", "get_",
                                                   "image1d", "image2d", "image3d", "vload",    "vstore"};

@@ -19,25 +19,19 @@ namespace {
 
 /// The specification's keywords and reserved words, and the built-in names that this emitter uses.
 constexpr std::string_view reserved_words =
-    "alias const_assert continuing diagnostic discard enable fn let loop override requires var "
-    "NULL Self abstract active alignas alignof as asm asm_fragment async attribute await become binding_array cast "
-    "catch "
-    "class co_await co_return co_yield coherent column_major common compile compile_fragment concept const_cast "
-    "consteval "
-    "constexpr constinit crate debugger decltype delete demote demote_to_helper dynamic_cast explicit export extends "
-    "external fallthrough filter final finally friend from fxgroup get groupshared highp impl implements import "
-    "instanceof "
-    "interface layout lowp macro macro_rules match mediump meta mod module move mut mutable namespace new nil noexcept "
-    "noinline nointerpolation non_coherent noncoherent noperspective null nullptr of operator package packoffset "
-    "partition "
-    "pass patch pixelfragment precise precision premerge priv protected pub public readonly ref regardless "
-    "reinterpret_cast require resource self set shared smooth snorm static_assert static_cast std subroutine super "
-    "target "
-    "template this thread_local throw trait try type typeid typename typeof unless unorm unsafe unsized use using "
-    "varying "
-    "virtual wgsl where with writeonly yield "
-    "array bitcast countOneBits f16 f32 function i32 inverseSqrt max min private read read_write select storage "
-    "storageBarrier u32 uniform unpack2x16float vec2 vec3 vec4 workgroup workgroupBarrier workgroupUniformLoad";
+    "alias const_assert continuing diagnostic discard enable fn let loop override requires var NULL Self abstract "
+    "active alignas alignof as asm asm_fragment async attribute await become binding_array cast catch class co_await "
+    "co_return co_yield coherent column_major common compile compile_fragment concept const_cast consteval constexpr "
+    "constinit crate debugger decltype delete demote demote_to_helper dynamic_cast explicit export extends external "
+    "fallthrough filter final finally friend from fxgroup get groupshared highp impl implements import instanceof "
+    "interface layout lowp macro macro_rules match mediump meta mod module move mut mutable namespace new nil "
+    "noexcept noinline nointerpolation non_coherent noncoherent noperspective null nullptr of operator package "
+    "packoffset partition pass patch pixelfragment precise precision premerge priv protected pub public readonly ref "
+    "regardless reinterpret_cast require resource self set shared smooth snorm static_assert static_cast std "
+    "subroutine super target template this thread_local throw trait try type typeid typename typeof unless unorm "
+    "unsafe unsized use using varying virtual wgsl where with writeonly yield array bitcast countOneBits f16 f32 "
+    "function i32 inverseSqrt max min private read read_write select storage storageBarrier u32 uniform "
+    "unpack2x16float vec2 vec3 vec4 workgroup workgroupBarrier workgroupUniformLoad";
 
 bool is_reserved(std::string_view name) {
   const std::optional<Intrinsic> intrinsic = find_intrinsic(name);

@@ -223,13 +223,25 @@ class BarrierPlanner::Scan {
     }
     if (hazard.gaps.empty()) hazard.gaps = std::move(in_quiet_loops);
     if (hazard.gaps.empty()) {
-      if (planner_.conflicts_.is_speculative(hazard.first, hazard.second)) return;
+      if (planner_.conflicts_.is_speculative(hazard.first, hazard.second) && !votes_would_mend(hazard)) return;
       throw refusal(hazard);
     }
     const std::vector<int>& costs = planner_.gaps_.costs;
     barriers_.insert(
         *std::min_element(hazard.gaps.begin(), hazard.gaps.end(), [&](int a, int b) { return costs[a] < costs[b]; }));
     hazards_.push_back(std::move(hazard));
+  }
+
+  /// A guard around a loop must not cost it the barriers that it would get without. A store against itself needs none.
+  [[nodiscard]] bool votes_would_mend(const Hazard& hazard) {
+    if (hazard.first == hazard.second) return false;
+    if (!arrivals_) arrivals_.emplace(outline_, Uniformity::Group::arrivals);
+    for (const int use : {hazard.first, hazard.second}) {
+      for (int loop = outline_.loop_of(step_of(use)); loop != none; loop = outline_[loop].loop) {
+        if (arrivals_->is_ragged(loop)) return false;
+      }
+    }
+    return true;
   }
 
   [[nodiscard]] Error refusal(const Hazard& hazard) const {
@@ -253,6 +265,7 @@ class BarrierPlanner::Scan {
   Rivals rivals_;
   std::set<int> barriers_;
   std::vector<Hazard> hazards_;
+  std::optional<Uniformity> arrivals_;
 };
 
 BarrierPlanner::BarrierPlanner(const Function& function, const Outline& outline, const Uniformity& uniformity)

@@ -190,13 +190,13 @@ class DenseWriteFinder {
     for (const size_t axis : axes) formulas.push_back(part_of(axis, true).to_expr(dtypes::i64));
     formulas.insert(formulas.end(), filters_.begin(), filters_.end());
     const auto points = list_points(formulas, axes.size());
-    if (!points || points->empty()) return false;
-    const size_t rank = axes.size(), count = points->size() / (rank + 1);
+    if (!points || points->count == 0) return false;
+    const size_t rank = axes.size(), count = points->count;
     std::vector<int64_t> cells(count, 0);
     int64_t volume = 1;
     for (size_t at = 0; at < rank; ++at) {
       int64_t low = INT64_MAX, high = INT64_MIN;
-      const auto value = [&](size_t point) { return (*points)[point * (rank + 1) + at]; };
+      const auto value = [&](size_t point) { return points->values[point * rank + at]; };
       for (size_t point = 0; point < count; ++point)
         low = std::min(low, value(point)), high = std::max(high, value(point));
       if (low < INT32_MIN || high > INT32_MAX || (volume *= high - low + 1) > static_cast<int64_t>(count)) return false;
@@ -210,8 +210,13 @@ class DenseWriteFinder {
     return std::find(is_written.begin(), is_written.end(), false) == is_written.end();
   }
 
-  /// For each point at which the formulas after the first `rank` hold: the values of those first ones, and a zero.
-  [[nodiscard]] std::optional<std::vector<int64_t>> list_points(const Exprs& exprs, size_t rank) const {
+  struct Points {
+    size_t count = 0;
+    std::vector<int64_t> values;
+  };
+
+  /// For each point at which the formulas after the first `rank` hold, the values of those first ones.
+  [[nodiscard]] std::optional<Points> list_points(const Exprs& exprs, size_t rank) const {
     std::vector<const Frame*> loops;
     int64_t count = 1;
     for (const Frame* loop : loops_) {
@@ -228,7 +233,7 @@ class DenseWriteFinder {
       if (!slot) return std::nullopt;
       slots.push_back(*slot);
     }
-    std::vector<int64_t> points;
+    Points points;
     for (int64_t point = 0; point < count; ++point) {
       for (int64_t rest = point, at = 0; const Frame* loop : loops) {
         const int64_t extent = loop->range.extent.get<IntLiteral>().value;
@@ -237,8 +242,8 @@ class DenseWriteFinder {
       }
       formulas.run();
       if (!std::all_of(slots.begin() + rank, slots.end(), [&](size_t slot) { return formulas[slot] != 0; })) continue;
-      for (size_t at = 0; at < rank; ++at) points.push_back(formulas[slots[at]]);
-      points.push_back(0);
+      for (size_t at = 0; at < rank; ++at) points.values.push_back(formulas[slots[at]]);
+      ++points.count;
     }
     return points;
   }

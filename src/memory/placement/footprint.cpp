@@ -28,6 +28,12 @@ AxisSet axes_of_owner(Scope scope) {
 
 }  // namespace
 
+std::vector<const Frame*> Temporary::frames_around_uses() const {
+  const Frame* common = uses.front().frame;
+  for (const Use& use : uses) common = &common_frame(*common, *use.frame);
+  return frames_between(*frame, *common);
+}
+
 Home Temporary::home_in(const Frame& place, int at) const {
   if (buffer()->scope == Scope::global || place.axes == 0) return {at, place.axes};
   // An access outside an axis's loop cannot say where that thread's part starts.

@@ -55,6 +55,8 @@ struct Temporary {
 
   [[nodiscard]] const ir::Allocate& allocate() const { return allocation.get<ir::Allocate>(); }
   [[nodiscard]] const ir::Buffer& buffer() const { return allocate().buffer; }
+  /// Those below its declaration that are around all its uses, of which there is at least one. Outermost first.
+  [[nodiscard]] std::vector<const Frame*> frames_around_uses() const;
   /// What its home would be if it were declared in `place`, after the definition `at`.
   [[nodiscard]] Home home_in(const Frame& place, int at) const;
 };

@@ -24,10 +24,10 @@ struct Placement {
 class Descent {
  public:
   Descent(Footprints& footprints, const Temporary& temporary)
-      : footprints_(footprints), temporary_(temporary), scope_(temporary.buffer()->scope) {
-    const Frame* common = temporary.uses.front().frame;
-    for (const Use& use : temporary.uses) common = &common_frame(*common, *use.frame);
-    loops_ = frames_between(*temporary.frame, *common);
+      : footprints_(footprints),
+        temporary_(temporary),
+        scope_(temporary.buffer()->scope),
+        loops_(temporary.frames_around_uses()) {
     std::erase_if(loops_, [](const Frame* frame) { return !frame->loop; });
   }
 

@@ -205,8 +205,10 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
 }
 
 Function plan_kernels(const Function& function, const Target* target, Depth depth) {
-  Function planned =
-      rewrite_kernels(function, [&](const Stmt& kernel) { return plan_kernel(function, kernel, target, depth); });
+  Function planned = rewrite_kernels(function, [&](const Stmt& kernel) {
+    const auto plan = [&](const Stmt& given) { return plan_kernel(function, given, target, depth); };
+    return function.explicit_barriers ? plan(kernel) : with_votes_if_refused(kernel, plan);
+  });
   planned.explicit_barriers = function.explicit_barriers || depth != Depth::packing;
   return planned;
 }
