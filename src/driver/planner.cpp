@@ -82,8 +82,11 @@ class Planner {
     require_bound_sizes(host, sizes);
     for (const ir::Var& size : sizes) formulas_.define(size);
     plan_.symbolic_sizes = sizes.size();
-    for (const ir::Param& param : host.params)
+    choose_names(sizes);
+    for (const ir::Param& param : host.params) {
       plan_.parameters.push_back(param.buffer ? tensor(param.buffer) : scalar_or_pointer(param.var));
+      plan_.parameters.back().name = names_.at(param.var);
+    }
     for (size_t i = 0; i < split_.kernels.size(); ++i) kernels_[split_.kernels[i].function.name] = i;
     first_kernel_ = program().kernels.size();
     for (size_t i = 0; i < split_.kernels.size(); ++i)
@@ -94,15 +97,32 @@ class Planner {
  private:
   runtime::Program& program() { return module_.programs.front(); }
 
+  /// Arguments and sizes are given by name too, and tensor expressions call many of them the same.
+  void choose_names(const std::vector<ir::Var>& sizes) {
+    std::vector<std::pair<ir::Var, std::string>> wanted;
+    for (const ir::Param& param : split_.host.params)
+      wanted.emplace_back(param.var, param.buffer ? param.buffer->name : param.var->name);
+    for (const ir::Var& size : sizes) wanted.emplace_back(size, size->name);
+    std::unordered_set<std::string> taken;
+    for (const auto& [var, name] : wanted) {
+      if (taken.insert(name).second) names_[var] = name;
+    }
+    for (const auto& [var, name] : wanted) {
+      for (int copy = 1; !names_.contains(var); ++copy) {
+        if (const auto [place, is_new] = taken.insert(cat(name, "_", copy)); is_new) names_[var] = *place;
+      }
+    }
+  }
+
   runtime::Size size(const ir::Expr& expr) {
     const std::optional<int64_t> number = ir::as_integer(expr);
-    return {formulas_.size(expr), number ? cat(*number) : expr.as_var() ? expr.as_var()->name : ir::to_script(expr)};
+    const auto named = names_.find(expr.as_var());
+    return {formulas_.size(expr), number ? cat(*number) : named != names_.end() ? named->second : ir::to_script(expr)};
   }
 
   /// The lanes of a vector dtype are one more axis of the argument.
   Parameter tensor(const ir::Buffer& buffer) {
-    Parameter parameter{
-        .name = buffer->name, .kind = Parameter::Kind::tensor, .dtype = buffer->dtype.scalar(), .span = buffer->span};
+    Parameter parameter{.kind = Parameter::Kind::tensor, .dtype = buffer->dtype.scalar(), .span = buffer->span};
     const int lanes = buffer->dtype.lanes;
     const auto in_scalars = [&](const ir::Expr& count) {
       if (lanes == 1) return size(count);
@@ -122,8 +142,8 @@ class Planner {
   static Parameter scalar_or_pointer(const ir::Var& var) {
     if (var.dtype().is_vector())
       throw Error(var.span(), cat("parameter '", var->name, "' is a vector, which a call cannot pass"));
-    if (!var.dtype().is_handle()) return {.name = var->name, .dtype = var.dtype(), .span = var.span()};
-    return {.name = var->name, .kind = Parameter::Kind::pointer, .dtype = var->pointee.scalar(), .span = var.span()};
+    if (!var.dtype().is_handle()) return {.dtype = var.dtype(), .span = var.span()};
+    return {.kind = Parameter::Kind::pointer, .dtype = var->pointee.scalar(), .span = var.span()};
   }
 
   Steps steps_of(const ir::Stmt& body) {
@@ -298,6 +318,7 @@ class Planner {
   runtime::Plan& plan_;
   FormulaWriter formulas_;
   std::unordered_map<ir::Var, size_t> origins_;  ///< The parameter that a variable stands for.
+  std::unordered_map<ir::Var, std::string> names_;
   std::unordered_map<std::string, size_t> kernels_;
   size_t first_kernel_ = 0;
 };
