@@ -21,10 +21,13 @@ def size_names(signature: Signature) -> dict[int, str]:
     }
 
 
-def made_up_arguments(signature: Signature, sizes: Mapping[str, Any], *, positive: bool = False) -> list[Any]:
+def made_up_arguments(
+    signature: Signature, sizes: Mapping[str, Any], *, positive: bool = False, given: Mapping[str, Any] | None = None
+) -> list[Any]:
     """The same on every call. `sizes` must give each symbolic size and integer scalar, and may give other scalars.
 
     Floats lie between -1 and 1, or are `positive`. Integers are small, so that they can serve as indices.
+    An array that is `given` by name is taken instead, and copied where its parameter declares strides.
     """
     variables = {
         variable: _value_of(signature, variable, name, sizes) for variable, name in size_names(signature).items()
@@ -34,6 +37,8 @@ def made_up_arguments(signature: Signature, sizes: Mapping[str, Any], *, positiv
     generator = np.random.default_rng(0)
 
     def make_array(parameter: Parameter, shape: tuple[int, ...]) -> Any:
+        if given and parameter.name in given:
+            return _laid_out(given[parameter.name], parameter, shape, variables)
         if parameter.kind == "pointer":
             raise Error(f"parameter '{parameter.name}' of '{signature.name}' has no shape to make an argument from")
         if "float" in parameter.dtype:
@@ -60,6 +65,15 @@ def _value_of(signature: Signature, variable: int, name: str, sizes: Mapping[str
     if not isinstance(sizes[name], int | np.integer) or (sizes[name] < 0 and not is_scalar):
         raise Error(f"'{name}' cannot be {sizes[name]!r}")
     return int(sizes[name])
+
+
+def _laid_out(array: Any, parameter: Parameter, shape: tuple[int, ...], variables: Mapping[int, Any]) -> Any:
+    """An array that does not fit stays as it is, for the call to refuse."""
+    if not parameter.strides or array.shape != shape or array.dtype.name != parameter.dtype:
+        return array
+    copy = _with_strides(parameter, shape, variables)
+    copy[...] = array
+    return copy
 
 
 def _with_strides(parameter: Parameter, shape: tuple[int, ...], variables: Mapping[int, Any]) -> Any:

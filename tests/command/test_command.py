@@ -46,6 +46,23 @@ def matmul():
     return te.create_prim_func([a, b, te.compute((n, 5), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="C")])
 
 
+def unnamed():
+    shape = te.var(), te.var()
+    a, b = te.placeholder(shape), te.placeholder(shape)
+    c = te.compute(shape[::-1], lambda i, j: a[j, i] - b[j, i])
+    return te.create_schedule(c.op), [a, b, c]
+
+
+def awkward():
+    @T.prim_func
+    def f(arr_1: T.Buffer((), "float32"), x: T.handle, spare: T.handle, Y: T.Buffer((4,), "float32")):
+        arr_x = T.match_buffer(x, (4, 3), "float32", strides=(8, 2))
+        for i in range(4):
+            Y[i] = arr_x[i, 1] - arr_1[()]
+
+    return f
+
+
 if __name__ == "__main__":
     raise SystemExit("run as a script")
 """
@@ -112,6 +129,18 @@ def test_run_reads_and_writes_numpy_files():
     assert arrays["Y"]["values"] == [["nan"] * 3] * 8
 
 
+def test_parameters_and_sizes_of_one_name_are_kept_apart():
+    x = np.load("x.npy")
+    np.save("ones.npy", np.ones_like(x))
+    for words in (["x.npy", "ones.npy"], ["placeholder_1=ones.npy", "placeholder=x.npy", "tindex_1=3"]):
+        assert data("run", "ops.py:unnamed", *words)["arrays"]["compute"]["values"] == (x - 1).T.tolist()
+
+
+def test_an_array_gets_the_strides_of_its_parameter_and_keeps_its_name():
+    np.savez("inputs.npz", arr_x=np.load("x.npy"), spare=np.zeros(1), arr_1=np.float32(1))
+    assert data("run", "ops.py:awkward", "inputs.npz")["arrays"]["Y"]["values"] == [0, 3, 6, 9]
+
+
 def test_run_takes_bfloat16_as_numpy_saves_it():
     np.save("halves.npy", np.array([1, 2.5, -3, 4], ml_dtypes.bfloat16))
     assert data("run", "ops.py:widen", "halves.npy")["arrays"]["Y"]["values"] == [1, 2.5, -3, 4]
@@ -132,6 +161,8 @@ def test_build_gives_source_and_stages_that_build_again():
     assert [(kernel["shared_bytes"], kernel["barriers"]) for kernel in built["kernels"]] == [(8976, 3)]
     command("build", BLUR, "-t", "cuda", "-o", "blur.cu")
     assert Path("blur.cu").read_text().strip() == command("build", BLUR, "-t", "cuda").stdout.strip()
+    command("build", "kernels.py:good", "-t", "vulkan", "-o", "good.spv")
+    assert np.fromfile("good.spv", "uint32")[0] == 0x07230203
     assert data("build", "ops.py")["functions"] == ["scale", "widen"]
 
     command("build", "ops.py:scale", "--after", "flatten_buffers", "-o", "lowered.py")
@@ -182,7 +213,7 @@ def test_tune_stores_records_that_build_uses():
 MISTAKES = [
     ("run absent.py", 2, "cannot read 'absent.py'"),
     ("run ops.py", 2, "several programs: scale, widen"),
-    ("run ops.py:scael", 2, "it has scale, widen"),
+    ("run ops.py:scael", 2, "it has scale, widen, matmul"),
     ("run x.npy", 2, "neither a Python file"),
     ("run ops.py:scale factor=1", 2, "X=x.npy"),
     ("run ops.py:scale factor=1 --random", 2, "n=128"),
@@ -196,6 +227,14 @@ MISTAKES = [
     ("build ops.py -t metal", 2, "unknown target"),
     ("build ops.py -o ops.py", 2, "the program itself"),
     ("build ops.py:widen -t cuda", 1, "Y[i] = T.Cast"),
+    ("build ops.py -t cuda", 1, "to build one, name it"),
+    ("build ops.py -o absent/ops.stratir", 2, "cannot write"),
+    ("build ops.py -o kernels.py", 2, "cannot be written as .py"),
+    ("build kernels.py -t webgpu -o both.wgsl", 2, "holds one kernel"),
+    ("build ops.py --records absent.jsonl", 2, "cannot read 'absent.jsonl'"),
+    ("run ops.py:widen --random --device tpu", 2, "no kind of device"),
+    ("tune ops.py:matmul n=8 -o best.cu", 2, "named as code for cuda"),
+    ("check ops.py --step-budget 0", 2, "above zero"),
 ]
 
 
@@ -221,6 +260,35 @@ def test_a_fault_in_the_file_shows_its_line(text, cause, line):
     message = data("build", "bad.py", code=1)["error"]
     assert cause in message
     assert line in message
+
+
+def test_stdout_holds_only_the_json():
+    assert "unrecognized arguments" in data("run", "ops.py", "--bogus", code=2)["error"]
+    assert "required" in json.loads(command("--json", "run", code=2).stdout)["error"]
+    Path("loud.py").write_text("import os\nos.write(1, b'noise')\n" + KERNELS)
+    assert data("check", "loud.py:good")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("check kernels.py:good >/dev/full", 2, "error: cannot write the output: No space left on device\n"),
+        ("check kernels.py:good >&- 2>&-", 0, ""),
+        ("check <(cat kernels.py):good", 0, ""),
+    ],
+)
+def test_unusual_streams(line, code, message):
+    result = subprocess.run(["bash", "-c", f'"$0" -m stratir {line}', sys.executable], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (code, message)
+
+
+@pytest.mark.parametrize("words", [["--help"], ["build", "kernels.py", "--json"]])
+def test_a_closed_pipe_ends_it_quietly(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([sys.executable, "-m", "stratir", *words], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (141, b"")
 
 
 def test_colour_is_for_terminals():

@@ -12,24 +12,33 @@ from stratir._cli.output import FAILED, MISUSED, Output, UsageError
 from stratir._errors import Error
 
 
+def _prepare_process() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # The shell has closed it.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    # With no desktop, Mesa's layer that orders the GPUs prints errors that look like the command's own.
+    if not any(name in os.environ for name in ("XDG_RUNTIME_DIR", "DISPLAY", "MESA_VK_DEVICE_SELECT", "DRI_PRIME")):
+        os.environ.setdefault("NODEVICE_SELECT", "1")
+
+
+def _run(words: list[str]) -> int:
+    output = Output("--json" in words, "auto")
+    try:
+        options = parse(words)
+        output = Output(options.json, options.color)
+        return int(options.action(options, output))
+    except Error as error:
+        output.fail(str(error))
+        return MISUSED if isinstance(error, UsageError) else FAILED
+    except MemoryError as error:
+        output.fail(f"out of memory: {error}")
+        return FAILED
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run the command, and give its exit code."""
-    options = parse(sys.argv[1:] if words is None else list(words))
-    output = Output(options.json, options.color)
+    _prepare_process()
     try:
-        try:
-            return int(options.action(options, output))
-        except Error as error:
-            output.fail(str(error))
-            return MISUSED if isinstance(error, UsageError) else FAILED
-        except MemoryError as error:
-            output.fail(f"out of memory: {error}")
-            return FAILED
-        finally:
-            sys.stdout.flush()
+        return _run(sys.argv[1:] if words is None else list(words))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:
-        # Python would complain once more when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE

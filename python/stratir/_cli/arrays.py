@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -63,12 +64,16 @@ def _named_values(signature: Signature, words: Sequence[str]) -> Iterator[tuple[
     """A name is None for an array that goes by its position."""
     dtypes = dict.fromkeys(size_names(signature).values(), "int64")
     dtypes |= {parameter.name: parameter.dtype for parameter in signature.parameters if parameter.kind == "scalar"}
+    known = {parameter.name for parameter in signature.parameters}
     for word in words:
         name, equals, text = word.partition("=")
         if not equals or os.path.exists(word):
             loaded = _read(word)
             for key, array in loaded.items() if isinstance(loaded, dict) else [(None, loaded)]:
-                yield (None if key and key.startswith("arr_") else key), array
+                is_unnamed = key is None or (
+                    key not in known and re.fullmatch(r"arr_\d+", key)
+                )  # As numpy.savez has them.
+                yield (None if is_unnamed else key), array
         elif name in dtypes and not text.endswith(".npy"):
             yield name, _number(name, text, dtypes[name])
         else:
@@ -118,12 +123,13 @@ def _completed(signature: Signature, given: dict[str, Any], make_up: bool) -> li
     for variable, name in size_names(signature).items():
         if name not in sizes and variable >= len(signature.parameters):
             raise UsageError(f"'{signature.name}' needs the size '{name}'\n  help: give it a value, as in {name}=128")
-    values = sizes | given
-    made_up = made_up_arguments(signature, sizes, positive=True) if missing else []
-    for parameter, value in zip(signature.parameters, made_up, strict=False):
-        if values.setdefault(parameter.name, value) is value and parameter.is_written:
+    if not missing and not any(parameter.strides for parameter in signature.parameters):
+        return [(sizes | given)[parameter.name] for parameter in signature.parameters]
+    arguments = made_up_arguments(signature, sizes, positive=True, given=given)
+    for parameter, value in zip(signature.parameters, arguments, strict=True):
+        if parameter.is_written and parameter.name not in given:
             value[...] = 0
-    return [values[parameter.name] for parameter in signature.parameters]
+    return arguments
 
 
 def read_arguments(signature: Signature, words: Sequence[str], make_up: bool) -> list[Any]:

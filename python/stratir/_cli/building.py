@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 
 import stratir
-from stratir._cli.output import UsageError
+from stratir._cli.output import UsageError, as_misuse
 from stratir._cli.programs import Source, read_program
-from stratir._core import IRModule, Module, Target
-from stratir._errors import Error
+from stratir._core import Device, IRModule, Module, Target
 
 
 def target_of(options: Namespace) -> Target | None:
-    try:
+    with as_misuse():
         return None if options.target is None else Target(options.target)
-    except Error as error:
-        raise UsageError(str(error)) from None
+
+
+def _device_of(options: Namespace) -> Device | None:
+    with as_misuse():
+        return Device(options.device) if getattr(options, "device", None) else None
 
 
 def scheduled(module: IRModule, options: Namespace) -> IRModule:
     if not options.autoschedule and options.records is None:
         return module
+    if options.records is not None and not os.path.exists(options.records):
+        raise UsageError(f"cannot read '{options.records}': No such file or directory")
     return stratir.autoschedule(module, target_of(options), records=options.records).mod
 
 
 def build_module(module: IRModule, options: Namespace) -> Module:
-    device, verify = getattr(options, "device", None), getattr(options, "verify", False)
+    device, verify = _device_of(options), getattr(options, "verify", False)
     return stratir.build(scheduled(module, options), target_of(options), device=device, verify=verify)
 
 
@@ -47,10 +52,8 @@ def build_or_load(source: Source, options: Namespace) -> tuple[Module, str]:
         program = read_program(source)
         built = build_module(program.module, options)
         return built, function_of(built, program.key, source)
-    try:
-        built = stratir.load(source.path, device=options.device)
-    except Error as error:
-        raise UsageError(str(error)) from None
+    with as_misuse():
+        built = stratir.load(source.path, device=_device_of(options))
     target = target_of(options)
     if options.autoschedule or options.records or (target and target.kind != built.target.kind):
         raise UsageError(f"'{source.path}' is already built, for {built.target.name}")

@@ -80,7 +80,11 @@ def bench(options: Namespace, output: Output) -> int:
     if device.simulated:
         raise UsageError("the simulator's times say nothing of a device\n  help: `stratir explain` gives its counts")
     given = read_arguments(built._signature(name), options.values, make_up=True)
-    arguments = [stratir.tensor(value, device) if isinstance(value, np.ndarray) else value for value in given]
+    # A tensor is dense, so an array with other strides stays on the host.
+    arguments = [
+        stratir.tensor(value, device) if isinstance(value, np.ndarray) and value.flags.c_contiguous else value
+        for value in given
+    ]
     function = built[name]
     times, calls = _sample_times(lambda: function(*arguments), device, options.seconds)
     median = statistics.median(times)

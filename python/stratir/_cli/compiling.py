@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from argparse import Namespace
 from typing import Any
 
 import stratir
 from stratir._cli.building import build_module, function_of, scheduled, target_of
-from stratir._cli.output import Output, UsageError, as_error, refuse_to_overwrite, write_file
+from stratir._cli.output import Output, UsageError, as_error, as_misuse, check_destination, write_file
 from stratir._cli.programs import Program, Source, find_source, read_programs
-from stratir._core import IRModule, Module
+from stratir._core import IRModule, Module, Target
 from stratir._errors import CheckError, Error
 from stratir._explain.facts import as_plain_data
 
-SOURCE_SUFFIXES = {".c": "cpu", ".cu": "cuda", ".cl": "opencl", ".wgsl": "webgpu"}
+KIND_OF_SUFFIX = {".c": "cpu", ".cu": "cuda", ".cl": "opencl", ".spv": "vulkan"}
+# A saved module under one of these names would be taken for something else.
+MISLEADING_SUFFIXES = (".py", ".ptx", ".cubin", ".cpp", ".cc", ".h", ".json", ".npy", ".npz")
 
 
 def _joined(programs: dict[str, Program]) -> IRModule:
@@ -56,28 +59,58 @@ def _summary(built: Module) -> dict[str, Any]:
     return {"target": built.target.name, "functions": built.names, "kernels": kernels}
 
 
+def check_suffix(path: str, target: Target) -> None:
+    suffix = os.path.splitext(path)[1]
+    if (kind := KIND_OF_SUFFIX.get(suffix, target.kind)) != target.kind:
+        raise UsageError(f"'{path}' is named as code for {kind}, and the target is {target.name}")
+    if suffix in MISLEADING_SUFFIXES:
+        raise UsageError(
+            f"a built module cannot be written as {suffix}\n"
+            f"  help: use .stratir for the module, or {', '.join(KIND_OF_SUFFIX)} or .wgsl for its code"
+        )
+
+
 def save_module(built: Module, path: str) -> None:
-    kinds = [kind for suffix, kind in SOURCE_SUFFIXES.items() if path.endswith(suffix)]
-    if kinds and kinds[0] != built.target.kind:
-        raise UsageError(f"'{path}' is named as source for {kinds[0]}, and the target is {built.target.name}")
-    if kinds:
+    """The suffix chooses between the code alone and what `Module.save` writes."""
+    check_suffix(path, built.target)
+    suffix = os.path.splitext(path)[1]
+    if suffix not in KIND_OF_SUFFIX:
+        with as_misuse():
+            built.save(path)
+    elif suffix != ".spv":
         _write_text(path, built.source)
+    elif len(kernels := built.kernels) == 1:
+        write_file(path, lambda file: file.write(kernels[0].spirv))
     else:
-        built.save(path)
+        raise UsageError(f"a .spv file holds one kernel, and the module has {len(kernels)}")
+
+
+def _build_all(programs: dict[str, Program], source: Source, options: Namespace) -> Module:
+    """A file often holds a program beside its schedule, and then only one of them suits the target."""
+    try:
+        return build_module(_joined(programs), options)
+    except Error as error:
+        if len(programs) == 1 or isinstance(error, UsageError):
+            raise
+        raise Error(
+            f"{error}\n  note: this builds all of {', '.join(programs)}; "
+            f"to build one, name it, as in {source.path}:{list(programs)[-1]}"
+        ) from None
 
 
 def build(options: Namespace, output: Output) -> int:
     source = find_source(options.program)
     if options.output:
-        refuse_to_overwrite(options.output, source.path)
-    module = _joined(read_programs(source))
+        check_destination(options.output, source.path)
+    programs = read_programs(source)
     if options.after:
-        script = stratir.lower(scheduled(module, options), target_of(options) or "cpu", after=options.after).script()
+        module = scheduled(_joined(programs), options)
+        script = stratir.lower(module, target_of(options) or "cpu", after=options.after).script()
         if options.output:
             _write_text(options.output, script)
         text = f"wrote {options.output}" if options.output else script
         return output.finish({"script": script, "output": options.output}, output.paint(text))
-    built = build_module(module, options)
+    built = _build_all(programs, source, options)
     text = built.source
     if options.output:
         save_module(built, options.output)
@@ -128,10 +161,11 @@ def check(options: Namespace, output: Output) -> int:
 def explain(options: Namespace, output: Output) -> int:
     source = find_source(options.program)
     if options.html:
-        refuse_to_overwrite(options.html, source.path)
+        check_destination(options.html, source.path)
     programs = read_programs(source, only_one=bool(options.values))
-    program = next(iter(programs.values())) if len(programs) == 1 else Program(_joined(programs), None)
-    built = build_module(program.module, options)
+    built = _build_all(programs, source, options)
+    # Several programs come with no values, and each with no key.
+    program = next(iter(programs.values()))
     name, arguments = _arguments(built, program, source, options.values) if options.values else (program.key, [])
     explanation = stratir.explain(built, *arguments, function=name)
     if options.html:

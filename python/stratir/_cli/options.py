@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable
 from importlib import import_module
 from textwrap import dedent, indent
-from typing import Any
+from typing import Any, NoReturn
 
 import stratir
+from stratir._cli.output import UsageError, print_result
 
 ABOUT = """\
 Compile, run and check tensor programs.
@@ -31,6 +32,22 @@ exit codes:
   2  the command line is wrong, or a file cannot be read or written"""
 
 VALUES = "NAME=FILE.npy, NAME=NUMBER for a scalar or a symbolic size, FILE.npz by its names, or FILE.npy by position"
+
+
+class _Parser(argparse.ArgumentParser):
+    """Its errors and its help go the way of all others, so that `--json` and a closed pipe work for them too."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n  help: see `{self.prog} --help`")
+
+    def print_help(self, file: object = None) -> None:
+        print_result(self.format_help())
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above zero")
+    return int(text)
 
 
 def _positive(text: str) -> float:
@@ -88,7 +105,10 @@ def _add_commands(commands: _Commands) -> None:
     build = commands.add("compiling", "build", "compile a program, and print its code or save it", examples)
     _takes_program(build, values=False)
     build.add_argument(
-        "-o", "--output", metavar="FILE", help="source for .c, .cu, .cl and .wgsl, an ES module for .mjs, else a module"
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="code for .c, .cu, .cl, .wgsl and .spv, an ES module for .mjs, else a module",
     )
     build.add_argument("--verify", action="store_true", help="run the program in the simulator after every pass")
     build.add_argument("--after", metavar="PASS", help="stop after this pass, and give the IR")
@@ -112,7 +132,7 @@ def _add_commands(commands: _Commands) -> None:
         "compiling", "check", "look for races, bad indices and other faults in the simulator", examples
     )
     _takes_program(check)
-    check.add_argument("--step-budget", type=int, metavar="N", help="how often one while loop may go round")
+    check.add_argument("--step-budget", type=_count, metavar="N", help="how often one while loop may go round")
 
     examples = """
         stratir explain blur.py -t cuda
@@ -142,12 +162,12 @@ def _add_commands(commands: _Commands) -> None:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        "stratir", description=ABOUT, epilog=ENDING, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = _Parser("stratir", description=ABOUT, epilog=ENDING, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"stratir {stratir.__version__}")
     commands = _Commands(parser)
     _add_commands(commands)
+    if words[:1] == ["--json"]:
+        words = [*words[1:2], words[0], *words[2:]]
     if words and words[0] in commands.parsers:
         # Values may stand before and after options, which a parser with subcommands cannot take.
         return commands.parsers[words[0]].parse_intermixed_args(words[1:])

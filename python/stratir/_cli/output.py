@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from stratir._errors import Error
@@ -33,8 +35,7 @@ class Output:
 
     def finish(self, data: dict[str, Any], text: str, ok: bool = True) -> int:
         shown = json.dumps({"ok": ok, **data}, indent=2, allow_nan=False) if self.as_json else text.rstrip("\n")
-        encoding = sys.stdout.encoding or "utf-8"
-        print(shown.encode(encoding, "backslashreplace").decode(encoding))
+        print_result(shown + "\n")
         return SUCCEEDED if ok else FAILED
 
     def fail(self, message: str) -> None:
@@ -42,6 +43,29 @@ class Output:
             self.finish({"error": message}, "", ok=False)
         else:
             print(as_error(message, Painter(self._suits_color(sys.stderr))), file=sys.stderr)
+
+
+def print_result(text: str) -> None:
+    """Ends the command if stdout does not take it."""
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    except OSError as error:
+        # Python would complain once more when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        print(f"error: cannot write the output: {error.strerror}", file=sys.stderr)
+        sys.exit(MISUSED)
+
+
+@contextlib.contextmanager
+def as_misuse() -> Iterator[None]:
+    """An error in there is the fault of the command line, or of a file that it names."""
+    try:
+        yield
+    except Error as error:
+        raise UsageError(str(error)) from None
 
 
 def as_error(message: str, paint: Painter) -> str:
@@ -58,6 +82,8 @@ def write_file(path: str, write: Callable[[IO[bytes]], object]) -> None:
         with open(draft, "wb") as file:
             write(file)
         if not is_special:
+            if os.path.exists(real):
+                os.chmod(draft, os.stat(real).st_mode)
             os.replace(draft, real)
     except OSError as error:
         raise UsageError(f"cannot write '{path}': {error.strerror or error}") from None
@@ -66,6 +92,9 @@ def write_file(path: str, write: Callable[[IO[bytes]], object]) -> None:
             os.remove(draft)
 
 
-def refuse_to_overwrite(path: str, source: str) -> None:
+def check_destination(path: str, source: str) -> None:
+    """Before the work, which may take long."""
+    if not os.path.isdir(os.path.dirname(path) or "."):
+        raise UsageError(f"cannot write '{path}': its folder does not exist")
     if os.path.exists(path) and os.path.samefile(path, source):
         raise UsageError(f"'{path}' is the program itself\n  help: write to another file")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import linecache
 import os
 import sys
 import traceback
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from stratir import compat
+from stratir import compat, te
 from stratir._cli.output import UsageError
 from stratir._core import IRModule, PrimFunc
 from stratir._errors import Error
@@ -19,7 +20,6 @@ from stratir._schedule import Schedule
 from stratir.script import I, T
 
 SAVED_MODULE_START = b"\x89STRATIR"
-HOW_TO_DEFINE = "define one with @T.prim_func, or name a function that returns one, as in FILE:FUNCTION"
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 
 
@@ -70,12 +70,18 @@ def _described(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def _running_users_code() -> Iterator[None]:
-    """What it prints goes to stderr, since stdout is for results."""
+    """What it or its child processes print goes to stderr, since stdout is for results."""
+    stdout, stderr = sys.stdout.fileno(), sys.stderr.fileno()
+    kept = os.dup(stdout)
+    os.dup2(stderr, stdout)
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
         raise Error(_described(error)) from None
+    finally:
+        os.dup2(kept, stdout)
+        os.close(kept)
 
 
 def _names_of(source: Source) -> dict[str, Any]:
@@ -87,6 +93,9 @@ def _names_of(source: Source) -> dict[str, Any]:
     vars(module).update(__file__=source.path, T=T, I=I)
     sys.path.insert(0, os.path.dirname(os.path.abspath(source.path)))
     sys.argv = [source.path]
+    if not os.path.isfile(source.path):  # A pipe can be read only once.
+        lines = source.content.decode("utf-8", "replace").splitlines(keepends=True)
+        linecache.cache[source.path] = (len(source.content), None, lines, source.path)
     with _running_users_code():
         exec(compile(source.content, source.path, "exec", dont_inherit=True), vars(module))
     return vars(module)
@@ -111,13 +120,37 @@ def _choices(programs: dict[str, IRModule]) -> dict[str, Program]:
     return choices
 
 
-def _made_by(name: str, maker: Any) -> Program:
+def _needs_arguments(function: Any) -> bool:
     try:
-        inspect.signature(maker).bind()
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"'{name}' is a Python function that needs arguments: {error}") from None
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
+def _what_there_is(names: dict[str, Any], path: str) -> str:
+    """The help for a name that is wrong or missing."""
+    makers = [
+        name
+        for name, value in names.items()
+        if inspect.isfunction(value) and value.__globals__ is names and not _needs_arguments(value)
+    ]
+    if choices := _choices(_programs_among(names)):
+        return f"it has {', '.join([*choices, *makers])}"
+    if makers:
+        return f"name the function that returns one, as in {' or '.join(f'{path}:{name}' for name in makers)}"
+    return "define one with @T.prim_func, or a function without arguments that returns one"
+
+
+def _made_by(name: str, maker: Any) -> Program:
+    if _needs_arguments(maker):
+        raise UsageError(f"'{name}' is a Python function that needs arguments\n  help: call it in one that needs none")
     with _running_users_code():
-        made = maker()
+        match made := maker():
+            case (te.Schedule() as schedule, [*tensors]):
+                made = te.create_prim_func(tensors, schedule=schedule)
+            case [*tensors] if any(isinstance(tensor, te.Tensor) for tensor in tensors):
+                made = te.create_prim_func(tensors)
     for module in _programs_among({name: made}).values():
         return Program(module, None)
     raise UsageError(f"'{name}' gives a value of type '{type(made).__name__}', and not a program")
@@ -134,7 +167,7 @@ def _named(wanted: str, names: dict[str, Any], path: str) -> Program:
     if callable(names.get(wanted)):
         return _made_by(wanted, names[wanted])
     problem = f"several functions '{wanted}'" if holders else f"no program '{wanted}'"
-    raise UsageError(f"'{path}' has {problem}\n  help: {'it has ' + ', '.join(choices) if choices else HOW_TO_DEFINE}")
+    raise UsageError(f"'{path}' has {problem}\n  help: {_what_there_is(names, path)}")
 
 
 def read_programs(source: Source, only_one: bool = False) -> dict[str, Program]:
@@ -146,7 +179,7 @@ def read_programs(source: Source, only_one: bool = False) -> dict[str, Program]:
         return {source.function: _named(source.function, names, source.path)}
     programs = {name: Program(module, None) for name, module in _programs_among(names).items()}
     if not programs:
-        raise UsageError(f"'{source.path}' defines no program\n  help: {HOW_TO_DEFINE}")
+        raise UsageError(f"'{source.path}' defines no program\n  help: {_what_there_is(names, source.path)}")
     if not only_one or len(programs) == 1:
         return programs
     if "main" in programs:

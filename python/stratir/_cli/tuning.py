@@ -8,11 +8,14 @@ from typing import Any
 import stratir
 from stratir._cli.arrays import read_arguments, read_values, sizes_among
 from stratir._cli.building import function_of, target_of
-from stratir._cli.compiling import save_module
-from stratir._cli.output import Output, refuse_to_overwrite
+from stratir._cli.compiling import check_suffix, save_module
+from stratir._cli.output import Output, check_destination
 from stratir._cli.programs import Program, Source, find_source, read_program
+from stratir._core import _default_target
 from stratir._terminal import duration
 from stratir._tune import session
+
+FIGURES = ("default_seconds", "best_seconds", "speedup", "tried", "failed", "checked_against")
 
 
 def _inputs(program: Program, source: Source, options: Namespace) -> dict[str, Any]:
@@ -32,8 +35,10 @@ def _inputs(program: Program, source: Source, options: Namespace) -> dict[str, A
 def tune(options: Namespace, output: Output) -> int:
     source = find_source(options.program)
     for path in filter(None, (options.output, options.records)):
-        refuse_to_overwrite(path, source.path)
+        check_destination(path, source.path)
     program, target = read_program(source), target_of(options)
+    if options.output:
+        check_suffix(options.output, target or _default_target(program.module))
     inputs = _inputs(program, source, options)
     outcome = session.run(program.module, target, options.seconds, records=options.records, **inputs)
     lines = [f"{outcome.tried} candidates tried, {outcome.failed} failed; checked against {outcome.checked_against}"]
@@ -46,5 +51,5 @@ def tune(options: Namespace, output: Output) -> int:
     trace = outcome.schedule.trace
     if not options.output and not options.records:
         lines.append(f"\n{trace}")
-    data = {name: value for name, value in outcome._asdict().items() if name != "schedule"}
+    data = {name: getattr(outcome, name) for name in FIGURES}
     return output.finish({**data, "trace": trace.as_python(), "output": options.output}, output.paint("\n".join(lines)))
