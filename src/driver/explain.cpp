@@ -18,9 +18,23 @@ const LoweredFunctions& origin_of(const BuiltModule& built) {
       .help("explain the module that stratir.build gives");
 }
 
+/// No node stands for the line of an `else`, and without it both arms of a branch would read as one.
+Span span_of_else(const ir::Stmt& stmt) {
+  const auto* branch = stmt.as<ir::If>();
+  if (!branch || !stmt.span()) return {};
+  for (const ir::Stmt& item : ir::items_of(branch->else_body)) {
+    const Span& inner = item.span();
+    if (inner.source.get() != stmt.span().source.get()) continue;
+    const size_t at = inner.source->text().rfind("else:", inner.begin);
+    if (at == std::string::npos || at < stmt.span().begin) break;
+    return {inner.source, static_cast<uint32_t>(at), static_cast<uint32_t>(at)};
+  }
+  return {};
+}
+
 std::vector<Span> spans_in(const ir::Stmt& body) {
   std::vector<Span> spans;
-  ir::for_each_stmt(body, [&](const ir::Stmt& stmt) { spans.push_back(stmt.span()); });
+  ir::for_each_stmt(body, [&](const ir::Stmt& stmt) { spans.insert(spans.end(), {stmt.span(), span_of_else(stmt)}); });
   ir::for_each_access(body, [&](const ir::Access& access) { spans.push_back(access.span); });
   std::erase_if(spans, [](const Span& span) { return !span; });
   return spans;

@@ -50,6 +50,7 @@ def test_the_example_is_right_and_its_plan_is_explained():
     assert all(barrier.later.text.strip() in str(explanation) for barrier in kernel.barriers)
     assert json.loads(json.dumps(explanation.as_json()))["kernels"][0]["buffers"][1]["name"] == "rows"
     assert explanation.stages[-1].script == stratir.lower(blur, "cuda").script()
+    assert "\n        21 |     rows[r, x] =" in str(explanation)  # Two spaces for each of its loop and its branch.
     assert explanation._repr_html_() in explanation.html()
 
 
@@ -103,6 +104,19 @@ def test_symbolic_sizes_are_those_of_the_arguments(target):
     (kernel,) = stratir.explain(reverse, x, target=target).kernels
     assert (kernel.sizes, kernel.shared_bytes, kernel.bytes_used) == ({"n": 96}, 384, 768)
     assert (x == np.arange(96)).all()
+
+
+def test_the_arms_of_a_branch_are_shown_apart():
+    @T.prim_func
+    def swap(X: T.Buffer((32,), "int32"), Y: T.Buffer((64,), "int32")):
+        for t in T.thread_binding(32, thread="threadIdx.x"):
+            if X[t] > 0:
+                Y[t] = 1
+            else:
+                Y[t + 32] = 2
+
+    (kernel,) = stratir.explain(swap, target="cuda").kernels
+    assert [line.text.strip() for line in kernel.lines[-3:]] == ["Y[t] = 1", "else:", "Y[t + 32] = 2"]
 
 
 def test_what_cannot_be_found_out_is_a_note():

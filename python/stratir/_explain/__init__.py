@@ -16,7 +16,7 @@ COUNT_BUDGET = 4_000_000
 
 
 class Explanation:
-    """What `explain` found. Print it, or let a notebook show it."""
+    """What `explain` found, and only it makes one. Print it, or let a notebook show it."""
 
     __module__ = "stratir"
 

@@ -32,7 +32,10 @@ def _folded(summary: str, body: str, aside: str = "") -> str:
 
 
 def _line_cells(line: Line) -> str:
-    return f'<td class="number">{line.number or ""}</td><td class="code">{escape(line.text)}</td>'
+    """What wraps hangs below the line's own indent."""
+    hang = len(line.text) - len(line.text.lstrip()) + 4
+    code = f'<td class="code" style="--hang: {hang}ch">{escape(line.text)}</td>'
+    return f'<td class="number">{line.number or ""}</td>{code}'
 
 
 def _buffers(kernel: Kernel) -> Iterator[str]:
@@ -43,13 +46,13 @@ def _buffers(kernel: Kernel) -> Iterator[str]:
         yield f'<tr><td><i class="key c{number % memory_map.COLORS}"></i>{escape(wording.title_of(buffer))}</td>'
         yield "".join(f"<td>{escape(cell)}</td>" for cell in cells) + "</tr>"
     yield "</table>"
+    yield from (f"<p><small>{escape(text)}</small></p>" for text in wording.layouts(kernel))
 
 
 def _barriers(kernel: Kernel) -> Iterator[str]:
     yield '<h3>Barriers</h3><ol class="barriers">'
     for barrier in kernel.barriers:
-        lines = (barrier.earlier, barrier.later) if barrier.reason else (barrier.line,)
-        rows = "".join(f"<tr>{_line_cells(line._replace(text=line.text.strip()))}</tr>" for line in lines if line)
+        rows = "".join(f"<tr>{_line_cells(line)}</tr>" for line in wording.accesses_of(barrier))
         yield f'<li>{escape(wording.barrier_reason(barrier))}<table class="source">{rows}</table></li>'
     yield "</ol>"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from stratir._explain import wording
-from stratir._explain.facts import Kernel, Placement
+from stratir._explain.facts import Kernel, Line, Placement
 from stratir._terminal import Painter, table
 
 if TYPE_CHECKING:
@@ -35,12 +35,14 @@ def _buffers(kernel: Kernel, paint: Painter) -> Iterator[str]:
         yield "    " + paint(row, "" if number else "dim")
 
 
+def _numbered(line: Line, paint: Painter) -> str:
+    return f"    {paint(format(line.number or '', '>6') + ' |', 'dim')} {paint(line.text)}"
+
+
 def _barriers(kernel: Kernel, paint: Painter) -> Iterator[str]:
     for number, barrier in enumerate(kernel.barriers, 1):
         yield paint(f"    {number}. {wording.barrier_reason(barrier)}")
-        for line in (barrier.earlier, barrier.later) if barrier.reason else (barrier.line,):
-            if line:
-                yield f"    {paint(f'{line.number:>6} |', 'dim')} {paint(line.text.strip())}"
+        yield from (_numbered(line, paint) for line in wording.accesses_of(barrier))
 
 
 def _source(kernel: Kernel, paint: Painter) -> Iterator[str]:
@@ -49,7 +51,7 @@ def _source(kernel: Kernel, paint: Painter) -> Iterator[str]:
         if line.file != file:
             file = line.file
             yield "    " + paint(file, "dim")
-        yield f"    {paint(f'{line.number:>6} |', 'dim')} {paint(line.text)}"
+        yield _numbered(line, paint)
         indent = " " * (len(line.text) - len(line.text.lstrip()))
         for text, is_warning in remarks:
             marked = paint(f"! {text}", "yellow") if is_warning else paint(f"- {text}", "green")
@@ -63,7 +65,7 @@ def _kernel(kernel: Kernel, target: str, paint: Painter) -> Iterator[str]:
     if kernel.buffers:
         yield "\n  " + paint("Shared memory", "bold")
         yield from _buffers(kernel, paint)
-        yield from (f"    {buffer.name} is {buffer.layout}" for buffer in kernel.buffers if buffer.layout)
+        yield from (paint(f"    {text}") for text in wording.layouts(kernel))
     if kernel.barriers:
         yield "\n  " + paint("Barriers", "bold")
         yield from _barriers(kernel, paint)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from textwrap import dedent
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from stratir._explain.facts import Barrier, Counter, Kernel, Line, Placement
@@ -81,6 +81,10 @@ def title_of(buffer: Placement) -> str:
     return f"{buffer.name}: {buffer.dtype}" + (", swizzled" if buffer.layout else "")
 
 
+def layouts(kernel: Kernel) -> list[str]:
+    return [f"{buffer.name} is {buffer.layout}" for buffer in kernel.buffers if buffer.layout]
+
+
 def barrier_reason(barrier: Barrier) -> str:
     return barrier.reason or "written by the author"
 
@@ -104,15 +108,31 @@ def remark_on(counter: Counter) -> Remark | None:
     return Remark(f"{what}: {conflicts} in {plural(counter.executed, 'request')}", True)
 
 
+def accesses_of(barrier: Barrier) -> list[Line]:
+    """The lines to show with a barrier, each once."""
+    lines = (barrier.earlier, barrier.later) if barrier.reason else (barrier.line,)
+    return [line._replace(text=line.text.strip()) for line in dict.fromkeys(lines) if line]
+
+
+def _reindented(lines: list[Line]) -> Iterator[str]:
+    """Two spaces for each shown line that a line stands inside, since a scheduled kernel is nested deeply."""
+    outer: list[int] = []
+    for line in lines:
+        text = line.text.expandtabs(4)
+        indent = len(text) - len(text.lstrip())
+        outer = [each for each in outer if each < indent]
+        yield "  " * len(outer) + text.strip()
+        outer.append(indent)
+
+
 def annotated_lines(kernel: Kernel) -> list[tuple[Line, list[Remark]]]:
-    """The kernel's source lines in order, without their common indent, each with what was counted there."""
+    """The kernel's source lines in order, each with what was counted there."""
     remarks: dict[Line, list[Remark]] = {line: [] for line in kernel.lines}
     for counter in kernel.counters:
         if remark := remark_on(counter):
             remarks.setdefault(counter.line or UNKNOWN_LINE, []).append(remark)
     lines = sorted(line for line in remarks if line.file)
-    texts = dedent("\n".join(line.text.expandtabs(4).rstrip() for line in lines)).split("\n")
-    rows = [(line._replace(text=text), remarks[line]) for line, text in zip(lines, texts, strict=False)]
+    rows = [(line._replace(text=text), remarks[line]) for line, text in zip(lines, _reindented(lines), strict=True)]
     return rows + ([(UNKNOWN_LINE, remarks[UNKNOWN_LINE])] if UNKNOWN_LINE in remarks else [])
 
 
