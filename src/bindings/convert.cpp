@@ -215,6 +215,12 @@ nb::list to_python(const ir::Exprs& exprs) {
   return items;
 }
 
+nb::tuple to_tuple(std::span<const int64_t> numbers) {
+  nb::list items;
+  for (const int64_t number : numbers) items.append(number);
+  return nb::tuple(items);
+}
+
 nb::str to_str(std::string_view text) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }

@@ -1,4 +1,5 @@
 #pragma once
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,7 @@ namespace stratir::bindings {
 [[nodiscard]] nb::object to_python(const Value& value);
 [[nodiscard]] nb::dict to_python(const Dict& entries);
 [[nodiscard]] nb::list to_python(const ir::Exprs& exprs);
+[[nodiscard]] nb::tuple to_tuple(std::span<const int64_t> numbers);
 /// Bytes that are not UTF-8 are replaced.
 [[nodiscard]] nb::str to_str(std::string_view text);
 

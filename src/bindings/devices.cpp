@@ -19,10 +19,6 @@ struct DeviceHandle {
   Device* device;
 };
 
-nb::object to_tuple(const std::array<int64_t, 3>& extents) {
-  return nb::make_tuple(extents[0], extents[1], extents[2]);
-}
-
 void bind_target(nb::module_& module) {
   nb::class_<Target>(module, "Target", "What a program is built for: a kind, with options such as arch.")
       .def(

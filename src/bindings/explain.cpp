@@ -58,9 +58,8 @@ void add_counts(nb::dict& fields, const sim::KernelCounts& kernel) {
                                    count.width, count.executed, count.bytes, count.sectors, count.bank_conflicts,
                                    count.divergent));
   }
-  const auto triple = [](const std::array<int64_t, 3>& sizes) { return nb::make_tuple(sizes[0], sizes[1], sizes[2]); };
   fields["counters"] = counters;
-  fields["launch"] = nb::make_tuple(triple(kernel.grid), triple(kernel.block), kernel.blocks, kernel.counted_blocks,
+  fields["launch"] = nb::make_tuple(to_tuple(kernel.grid), to_tuple(kernel.block), kernel.blocks, kernel.counted_blocks,
                                     kernel.is_complete);
 }
 

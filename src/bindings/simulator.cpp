@@ -39,13 +39,6 @@ struct Request {
   std::optional<sim::Sample> sample;
 };
 
-template <class Numbers>
-nb::tuple to_tuple(const Numbers& numbers) {
-  nb::list items;
-  for (const int64_t number : numbers) items.append(number);
-  return nb::tuple(items);
-}
-
 nb::dict to_fields(const sim::Finding& finding) {
   nb::list lines;
   nb::list threads;
@@ -79,10 +72,8 @@ nb::object simulate(const ir::Module& module, const std::string& key, nb::handle
   }
   outcome.raise_findings();
   const DType type = request.function->return_type;
-  if (type.is_void()) return nb::none();
-  if (type.is_float()) return nb::float_(outcome.returned.real);
-  if (type.is_unsigned()) return nb::int_(static_cast<uint64_t>(outcome.returned.integer));
-  return nb::int_(outcome.returned.integer);
+  const sim::Argument& value = outcome.returned;
+  return to_python(type, type.is_float() ? runtime::Number{.real = value.real} : runtime::Number{value.integer});
 }
 
 nb::list check(const ir::Module& module, const std::string& key, nb::handle target, nb::handle arguments,

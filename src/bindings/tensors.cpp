@@ -1,6 +1,7 @@
 #include "bindings/arguments.h"
 #include "bindings/convert.h"
 #include "bindings/devices.h"
+#include "bindings/producers.h"
 #include "runtime/exchange.h"
 #include "support/error.h"
 
@@ -41,11 +42,7 @@ class ArrayArgument {
   CallArguments arguments_;
 };
 
-nb::object shape_of(const Tensor& tensor) {
-  nb::list shape;
-  for (const int64_t extent : tensor.shape()) shape.append(extent);
-  return nb::tuple(shape);
-}
+nb::tuple shape_of(const Tensor& tensor) { return to_tuple(tensor.shape()); }
 
 Tensor make_empty(nb::handle extents, nb::handle dtype, nb::handle device) {
   std::vector<int64_t> shape;
@@ -61,10 +58,14 @@ void copy_into(const Tensor& tensor, const runtime::TensorView& source) {
   tensor.copy_from(source);
 }
 
-/// Lists, scalars and NumPy's strided arrays become dense arrays. `dtype` is for those that have none.
+/// Lists, scalars, and the strided arrays of NumPy and PyTorch become dense arrays. `dtype` is for those that have
+/// none.
 nb::object as_dense(nb::handle source, nb::handle dtype = nb::none()) {
   const nb::module_ numpy = nb::module_::import_("numpy");
   const bool is_numpy = nb::isinstance(source, numpy.attr("ndarray"));
+  const bool is_strided_torch =
+      producer_of(source).is_torch && source.attr("layout").is(nb::module_::import_("torch").attr("strided"));
+  if (is_strided_torch) return source.attr("contiguous")();
   if (!is_numpy && (nb::hasattr(source, "__dlpack__") || PyCapsule_CheckExact(source.ptr()))) return nb::borrow(source);
   try {
     return numpy.attr("asarray")(source, is_numpy ? nb::none() : dtype, "C");

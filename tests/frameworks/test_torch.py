@@ -73,6 +73,11 @@ def test_bfloat16_is_the_same_from_torch_and_from_ml_dtypes():
     assert torch.equal(torch.from_dlpack(stratir.tensor(y)), x * 3)
 
 
+def test_a_copy_is_made_of_any_strides():
+    x = torch.arange(6.0).reshape(2, 3).T
+    assert stratir.tensor(x).numpy().tolist() == x.tolist()
+
+
 def test_empty_tensors_pass(scale):
     assert scale(torch.empty(0, 4), 2.0, torch.empty(0, 4)) is None
 
