@@ -48,10 +48,24 @@ def test_the_commands_print_what_is_shown(page, tmp_path):
             assert re.search(".*".join(re.escape(part.strip()) for part in line.split("...")), result.stdout), line
 
 
+def prose_of(page):
+    return re.sub(r"^ *```.*?^ *```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    def leads_somewhere(path, anchor):
+        goal = page.parent / (path or page.name)
+        return goal.exists() and (not anchor or anchor in anchors_of(goal))
+
+    links = re.findall(r"\]\(([\w./-]*)(?:#([^)]+))?\)", re.sub(r"`[^`\n]*`", "", prose_of(page)))
+    assert [link for link in links if not leads_somewhere(*link)] == []
 
 
 def call_text(name, function):
@@ -73,6 +87,13 @@ def test_the_reference_has_every_public_name(name):
             has_members_listed = not name and key != "Schedule"
             wanted += [key, *(member for member in vars(value) if member[0] != "_" and has_members_listed)]
     assert [text for text in wanted if not re.search(f"`{re.escape(text)}[`(]", section)] == []
+
+
+@pytest.mark.parametrize("name", ["stratir", "stratir.script", "stratir.te"])
+def test_no_name_is_public_by_accident(name):
+    module = importlib.import_module(name)
+    names = {key for key, value in vars(module).items() if key[0] != "_" and not inspect.ismodule(value)}
+    assert names - {"annotations", *module.__all__} == set()
 
 
 def test_each_primitive_is_described():

@@ -1,6 +1,6 @@
 """Stratir compiles tensor programs for CPUs and GPUs."""
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from stratir._autoschedule import autoschedule
 from stratir._build import build, load, lower
@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name != "torch":

@@ -11,11 +11,6 @@ Program = TypeVar("Program", PrimFunc, IRModule)
 TargetLike = Target | str | dict[str, Any]
 
 
-def as_target(target: TargetLike) -> Target:
-    """Take a target in any of its spellings."""
-    return Target(target)
-
-
 def build(
     program: PrimFunc | IRModule | Schedule,
     target: TargetLike | None = None,

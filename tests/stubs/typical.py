@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, assert_type
 import numpy as np
 
 import stratir
+from stratir import te
 from stratir.script import I, T
 
 
@@ -59,6 +60,7 @@ stratir.build(scaled_sums, "cpu")(np.zeros((2, 32), "float32"), y, 2.0)
 
 if TYPE_CHECKING:
     assert_type(matmul, stratir.PrimFunc)
+    te.exp(te.var())
     T.aloc_buffer((4,))  # type: ignore[attr-defined]
     T.alloc_buffer((4,), scop="shared")  # type: ignore[call-arg]
     T.exp(1, 2)  # type: ignore[call-arg]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from stratir import _core
-from stratir._errors import Error
+from stratir._errors import Error as _Error
 from stratir.script import _define as _define
-from stratir.script._language import Language
-from stratir.script._scope import Scope
+from stratir.script._language import Language as _Language
+from stratir.script._scope import Scope as _Scope
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from stratir.script._stubs import modules as I
     from stratir.script._stubs import tensor_ir as T
 else:
-    T = Language("tirx")
-    I = Language("ir")  # noqa: E741
+    T = _Language("tirx")
+    I = _Language("ir")  # noqa: E741
+del TYPE_CHECKING
 
 __all__ = ["I", "T", "from_source"]
 
@@ -33,6 +34,6 @@ def from_source(
     `T` and `I` need no import, and `extra_vars` gives further names. The text can run Python, as an imported file can.
     """
     if not isinstance(text, str | bytes):
-        raise Error(f"from_source takes the text of a script, and got a value of type '{type(text).__name__}'")
+        raise _Error(f"from_source takes the text of a script, and got a value of type '{type(text).__name__}'")
     file = _core.ScriptFile(file_name, text if isinstance(text, bytes) else text.encode("utf-8", "replace"))
-    return _core.read_program(Scope(file, [dict(extra_vars or {})]), check_well_formed)
+    return _core.read_program(_Scope(file, [dict(extra_vars or {})]), check_well_formed)

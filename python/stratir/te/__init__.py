@@ -1,5 +1,7 @@
 """Tensor expressions: say what each element of a tensor is, and get a function that can be scheduled and built."""
 
+import typing as _typing
+
 from stratir.script import T as _T
 from stratir.te._axes import IterVar, reduce_axis, size_var, thread_axis, var
 from stratir.te._operations import compute, extern, placeholder, scan
@@ -14,6 +16,10 @@ _FUNCTIONS = """
     popcount pow power round rsqrt sigmoid sin sinh sqrt tan tanh trunc truncdiv truncmod
 """.split()  # noqa: SIM905
 globals().update({name: getattr(_T, name) for name in _FUNCTIONS})
+if _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _typing.Any: ...
+
 
 __all__ = [
     "IterVar",
