@@ -90,7 +90,7 @@ Operand Operand::integer(int64_t number) { return Internals::wrap(schedule::Argu
 
 Operand Operand::index_map(std::string_view parameters, std::string_view results) {
   std::string text = "@T.prim_func\ndef index_map(";
-  for (const std::string& name : runtime::split(parameters, ',')) append(text, name, ": T.int32, ");
+  for (const std::string& name : split_text(parameters, ",")) append(text, name, ": T.int32, ");
   append(text, "):\n    T.call_extern(\"int32\", \"results\", ", results, ")\n");
   const ir::Function function = script::parse_function(std::move(text), "<index map>");
   const auto* statement = function.body.as<ir::Evaluate>();

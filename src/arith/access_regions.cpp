@@ -13,6 +13,18 @@ namespace {
 
 using namespace ir;
 
+/// The part of a match's source that `ranges` of its buffer stand for.
+Region source_region(const Match& match, const std::vector<Range>& ranges) {
+  Region region = match.source;
+  if (ranges.size() > region.ranges.size()) return region;
+  const size_t dropped = region.ranges.size() - ranges.size();
+  for (size_t axis = 0; axis < ranges.size(); ++axis) {
+    Range& range = region.ranges[dropped + axis];
+    range = {range.min + ranges[axis].min, ranges[axis].extent};
+  }
+  return region;
+}
+
 class RegionFinder {
  public:
   RegionFinder(const Block& block, BufferOfData buffer_of) : block_(block), buffer_of_(buffer_of) {
@@ -233,17 +245,6 @@ AccessRegions infer_regions(const Block& block, BufferOfData buffer_of) { return
 Region whole_region(const Buffer& buffer) {
   Region region{buffer, {}};
   for (const Expr& size : buffer->shape) region.ranges.push_back({constant(size.dtype(), 0), size});
-  return region;
-}
-
-Region source_region(const Match& match, const std::vector<Range>& ranges) {
-  Region region = match.source;
-  if (ranges.size() > region.ranges.size()) return region;
-  const size_t dropped = region.ranges.size() - ranges.size();
-  for (size_t axis = 0; axis < ranges.size(); ++axis) {
-    Range& range = region.ranges[dropped + axis];
-    range = {range.min + ranges[axis].min, ranges[axis].extent};
-  }
   return region;
 }
 

@@ -24,7 +24,5 @@ using BufferOfData = FunctionRef<ir::Buffer(const ir::Var&)>;
 [[nodiscard]] AccessRegions infer_regions(const ir::Block& block, BufferOfData buffer_of = {});
 
 [[nodiscard]] ir::Region whole_region(const ir::Buffer& buffer);
-/// The part of a match's source that `ranges` of its buffer stand for.
-[[nodiscard]] ir::Region source_region(const ir::Match& match, const std::vector<ir::Range>& ranges);
 
 }  // namespace stratir::arith

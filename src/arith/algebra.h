@@ -150,8 +150,6 @@ class Algebra {
   uint64_t version_ = 1;
 };
 
-/// The types whose arithmetic is put in normal form. Operations in any other are opaque.
-[[nodiscard]] constexpr bool is_index_type(DType dtype) { return dtype.is_signed() && dtype.bits >= 32; }
 /// Whether the values are known to be those of the type, without wrapping.
 [[nodiscard]] bool fits(Interval values, DType dtype);
 

@@ -7,6 +7,7 @@
 #include "arith/relax.h"
 #include "arith/solver.h"
 #include "ir/build.h"
+#include "ir/lanes.h"
 
 namespace stratir::arith {
 namespace {
@@ -42,10 +43,7 @@ Expr simplified(Algebra& algebra, const Expr& expr, Normalizer::Mode mode) {
   return answer_or(algebra, expr, [&] { return Normalizer(algebra, mode).rewrite(expr); });
 }
 
-bool is_true(const Expr& condition) {
-  const auto* same = condition.as<ir::Broadcast>();
-  return ir::is_integer(same ? same->value : condition, 1);
-}
+bool is_true(const Expr& condition) { return ir::is_integer(ir::unbroadcast(condition), 1); }
 
 /// Whether expanding the bool variables in `value` stays cheap.
 bool is_light(Algebra& algebra, const Expr& value, uint32_t& budget) {

@@ -29,6 +29,8 @@ struct Stride {
   [[nodiscard]] bool is_multiple_of(int64_t factor) const { return modulus % factor == 0 && remainder % factor == 0; }
 };
 
+/// The types whose arithmetic is put in normal form. Operations in any other are opaque.
+[[nodiscard]] constexpr bool is_index_type(DType dtype) { return dtype.is_signed() && dtype.bits >= 32; }
 /// The values of an integer or bool type. Any other type sets no bound.
 [[nodiscard]] Interval range_of(DType dtype);
 

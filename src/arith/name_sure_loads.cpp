@@ -26,7 +26,7 @@ void add_sure_loads(const Expr& expr, Places& places) {
 Stmt name_in_list(const Stmt& list) {
   const auto is_straight = [](const Stmt& item) {
     const bool is_plain = item.as<Let>() || (item.as<Store>() && !item.get<Store>().predicate);
-    return is_plain && !any_expr(item, [](const Expr& part) { return part.has_effect(); });
+    return is_plain && !has_effects(item);
   };
   const auto old = items_of(list);
   if (!list.as<Sequence>() || !std::all_of(old.begin(), old.end(), is_straight)) return list;

@@ -119,10 +119,8 @@ const ir::Binary* as_integer_comparison(const Expr& expr) {
 }
 
 const Expr& without_hints(const Expr& expr) {
-  const auto* call = expr.as<ir::Call>();
-  const bool is_hint =
-      call && (call->intrinsic == ir::Intrinsic::likely || call->intrinsic == ir::Intrinsic::thread_invariant);
-  return is_hint ? without_hints(call->args[0]) : expr;
+  const bool is_hint = is_call_of(expr, ir::Intrinsic::likely) || is_call_of(expr, ir::Intrinsic::thread_invariant);
+  return is_hint ? without_hints(expr.get<ir::Call>().args[0]) : expr;
 }
 
 Expr Normalizer::visit_under(const Expr& value, const Expr& condition, bool holds) {

@@ -15,8 +15,7 @@ Stmt ScopedRewriter::visit(const Stmt& stmt) {
   } else if (const auto* assertion = result.as<ir::Assert>()) {
     analyzer_.assume(assertion->condition);
   } else if (const auto* evaluate = result.as<ir::Evaluate>()) {
-    const auto* hint = evaluate->value.as<ir::Call>();
-    if (hint && hint->intrinsic == ir::Intrinsic::assume) analyzer_.assume(hint->args[0]);
+    if (is_call_of(evaluate->value, ir::Intrinsic::assume)) analyzer_.assume(evaluate->value.get<ir::Call>().args[0]);
   }
   return result;
 }

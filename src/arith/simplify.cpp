@@ -3,20 +3,16 @@
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
 #include "ir/jumps.h"
+#include "ir/lanes.h"
+#include "ir/loop_hints.h"
 
 namespace stratir::arith {
 namespace {
 
-/// A classic schedule marks the loop that an intrinsic is to replace, which must stay even if it has one trip.
-constexpr std::string_view kept_loop_key = "stratir.tensorize";
-
 using ir::Expr;
 using ir::Stmt;
 
-bool is_everywhere(const Expr& predicate, int64_t value) {
-  const auto* same = predicate.as<ir::Broadcast>();
-  return ir::is_integer(same ? same->value : predicate, value);
-}
+bool is_everywhere(const Expr& predicate, int64_t value) { return ir::is_integer(ir::unbroadcast(predicate), value); }
 
 class Simplifier final : public ScopedRewriter {
  public:
@@ -85,7 +81,8 @@ class Simplifier final : public ScopedRewriter {
     const bool is_pure = !loop.min.has_effect() && !loop.extent.has_effect();
     const Interval trips = analyzer().bounds(with_replacements(loop.extent));
     if (is_pure && trips.max <= 0) return ir::nothing();
-    const bool is_marked = loop.annotations.find(kept_loop_key) != nullptr;
+    // The loop that an intrinsic is to replace must stay even if it has one trip.
+    const bool is_marked = loop.annotations.find(ir::tensorize_key) != nullptr;
     if (is_pure && trips == Interval{1, 1} && !is_marked && !loop.min.reads_memory() && !jumps_out(loop.body)) {
       if (const Expr first = visit_index(loop.min); !first.as<ir::IntLiteral>()) {
         replace(loop.var, first);

@@ -81,7 +81,7 @@ class Widener final : public ScopedRewriter {
     Expr b = is_logical(pair->op) ? under(pair->op == BinaryOp::logical_and ? a : logical_not(a), false, pair->b)
                                   : rewrite(pair->b);
     if (a.same_as(pair->a) && b.same_as(pair->b)) return expr;
-    const bool divides = pair->op >= BinaryOp::div && pair->op <= BinaryOp::floor_mod && !a.dtype().is_float();
+    const bool divides = is_division(pair->op) && !a.dtype().is_float();
     // An idle lane has read zero.
     if (divides && mask_.lanes && b.dtype().is_vector()) b = select(mask_.lanes, b, constant(b.dtype(), 1));
     const int lanes = std::max(a.dtype().lanes, b.dtype().lanes);

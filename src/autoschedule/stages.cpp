@@ -34,8 +34,7 @@ class CostCounter {
       return call->intrinsic == Intrinsic::fmod || call->intrinsic == Intrinsic::hypot ? 16 : 1;
     }
     if (const auto* pair = expr.as<Binary>()) {
-      const bool divides = pair->op >= BinaryOp::div && pair->op <= BinaryOp::floor_mod;
-      if (divides) return is_index ? 2 : 10;
+      if (is_division(pair->op)) return is_index ? 2 : 10;
       return is_index ? 0 : 1;
     }
     return expr.as<Load>() || (!is_index && (expr.as<Select>() || expr.as<Cast>() || expr.as<Not>())) ? 1 : 0;

@@ -19,7 +19,7 @@ bool is_simulated(std::string_view kind) {
   std::string setting = runtime::environment("STRATIR_SIMULATE");
   std::replace(setting.begin(), setting.end(), ',', ' ');
   bool is_listed = false;
-  for (const std::string& word : runtime::split(setting, ' ')) {
+  for (const std::string& word : split_text(setting, " ")) {
     if (word != "all" && !is_kind(without_alias(word))) {
       throw Error(cat("STRATIR_SIMULATE holds ", quote(word), ", which is no kind of target"))
           .help(cat("set it to \"all\" for every kind of GPU, or to some of ", join(kinds)));

@@ -142,11 +142,6 @@ class CopyExpander final : public Rewriter {
 
 }  // namespace
 
-bool is_call_of(const Expr& expr, Intrinsic intrinsic) {
-  const auto* call = expr.as<Call>();
-  return call && call->intrinsic == intrinsic;
-}
-
 bool is_async_copy(const Stmt& stmt) {
   return stmt.as<Store>() && is_call_of(stmt.get<Store>().value, Intrinsic::async_copy);
 }

@@ -14,7 +14,6 @@ struct CopySource {
   Expr condition;
 };
 
-[[nodiscard]] bool is_call_of(const Expr& expr, Intrinsic intrinsic);
 [[nodiscard]] bool is_async_copy(const Stmt& stmt);
 [[nodiscard]] bool is_commit(const Stmt& stmt);
 /// How many groups the statement leaves in flight, or null if it is no wait.

@@ -135,12 +135,11 @@ Expr resolve(const Operand& operand, const Operand& other) {
 
 void collect_conjuncts(const Expr& condition, Exprs& parts) {
   const auto* both = condition.as<Binary>();
-  const auto* hint = condition.as<Call>();
   if (both && both->op == BinaryOp::logical_and) {
     collect_conjuncts(both->a, parts);
     collect_conjuncts(both->b, parts);
-  } else if (hint && hint->intrinsic == Intrinsic::likely) {
-    collect_conjuncts(hint->args[0], parts);
+  } else if (is_call_of(condition, Intrinsic::likely)) {
+    collect_conjuncts(condition.get<Call>().args[0], parts);
   } else if (condition && !is_integer(condition, 1)) {
     parts.push_back(condition);
   }
@@ -260,7 +259,7 @@ void promote(Expr& a, Expr& b, const Span& span) {
 
 Expr binary(BinaryOp op, Expr a, Expr b, Span span) {
   if (is_comparison(op)) adapt_literal(a, b);
-  if (is_comparison(op) || op == BinaryOp::shift_left || op == BinaryOp::shift_right) adapt_literal(b, a);
+  if (is_comparison(op) || is_shift(op)) adapt_literal(b, a);
   promote(a, b, span);
   check_operands(op, a.dtype(), span);
   if (Expr folded = fold(op, a, b, span)) return folded;

@@ -176,6 +176,11 @@ Buffer Buffer::with_new_data(Scope scope) const {
   return Buffer(std::move(fields));
 }
 
+bool is_call_of(const Expr& expr, Intrinsic intrinsic) {
+  const auto* call = expr.as<Call>();
+  return call && call->intrinsic == intrinsic;
+}
+
 bool equal(const Exprs& a, const Exprs& b) { return std::equal(a.begin(), a.end(), b.begin(), b.end(), ExprEqual()); }
 
 bool equal(const Expr& a, const Expr& b) {

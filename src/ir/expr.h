@@ -254,6 +254,8 @@ struct Region {
 /// Deeper expressions are refused, so that no walk can exhaust the stack.
 inline constexpr uint32_t max_expression_depth = 2000;
 
+[[nodiscard]] bool is_call_of(const Expr& expr, Intrinsic intrinsic);
+
 /// The same tree over the very same variables and buffers. Spans do not count. Null equals null.
 [[nodiscard]] bool equal(const Expr& a, const Expr& b);
 [[nodiscard]] bool equal(const Exprs& a, const Exprs& b);

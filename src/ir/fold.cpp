@@ -50,8 +50,8 @@ std::optional<double> fold_floats(BinaryOp op, double a, double b) {
 std::optional<uint64_t> fold_integers(BinaryOp op, DType dtype, int64_t a, int64_t b) {
   const auto x = static_cast<uint64_t>(a), y = static_cast<uint64_t>(b);
   const bool is_signed = dtype.is_signed();
-  if (op >= BinaryOp::div && op <= BinaryOp::floor_mod && b == 0) return std::nullopt;
-  if ((op == BinaryOp::shift_left || op == BinaryOp::shift_right) && y >= dtype.bits) return std::nullopt;
+  if (is_division(op) && b == 0) return std::nullopt;
+  if (is_shift(op) && y >= dtype.bits) return std::nullopt;
   switch (op) {
     case BinaryOp::add:
       return x + y;

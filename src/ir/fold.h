@@ -7,7 +7,7 @@
 
 namespace stratir::ir {
 
-/// The bits of `a op b`, before they are wrapped to `dtype`. None where the value is unspecified, so that the sanitizer
+/// The bits of `a op b`, before they are wrapped to `dtype`. None where the value is unspecified, so that the simulator
 /// still sees the operation.
 [[nodiscard]] std::optional<uint64_t> fold_integers(BinaryOp op, DType dtype, int64_t a, int64_t b);
 

@@ -11,4 +11,8 @@ bool jumps_out(const Stmt& body) {
   return found;
 }
 
+bool is_left_early(const For& loop) {
+  return jumps_out(loop.body) || any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<Return>() != nullptr; });
+}
+
 }  // namespace stratir::ir

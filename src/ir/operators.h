@@ -30,6 +30,9 @@ enum class BinaryOp : uint8_t {
   logical_or,
 };
 
+/// A quotient or a remainder.
+[[nodiscard]] constexpr bool is_division(BinaryOp op) { return op >= BinaryOp::div && op <= BinaryOp::floor_mod; }
+[[nodiscard]] constexpr bool is_shift(BinaryOp op) { return op == BinaryOp::shift_left || op == BinaryOp::shift_right; }
 [[nodiscard]] constexpr bool is_comparison(BinaryOp op) { return op >= BinaryOp::eq && op <= BinaryOp::ge; }
 [[nodiscard]] constexpr bool is_logical(BinaryOp op) { return op >= BinaryOp::logical_and; }
 /// Python's spelling, such as "//" or "and", or the function's name where Python has no operator.

@@ -79,6 +79,11 @@ void check_expression_size(const Expr& expr) {
       .help("bind the parts that it repeats with T.let");
 }
 
+bool is_too_large_to_inline(const Expr& expr) {
+  int nodes_left = 1000;
+  return any_expr(expr, [&](const Expr& /*part*/) { return --nodes_left < 0; });
+}
+
 Stmt name_repeated_parts(const Stmt& stmt) {
   if (!stmt.as<Store>() && !stmt.as<Let>() && !stmt.as<Return>()) return stmt;
   bool is_deep = false;

@@ -118,6 +118,11 @@ struct View {
   Buffer buffer;
 };
 
+/// Whether it is one of the three above, whose name lasts for the rest of its sequence.
+[[nodiscard]] inline bool is_declaration(const Stmt& stmt) {
+  return stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
+}
+
 struct If {
   static constexpr StmtKind kind = StmtKind::branch;
   Expr condition;
@@ -139,6 +144,11 @@ struct For {
   ThreadAxis axis = ThreadAxis::block_x;  ///< Counts for thread loops only.
   Dict annotations{};
 };
+
+/// Whether each trip ends before the next begins.
+[[nodiscard]] inline bool runs_in_order(const For& loop) {
+  return loop.loop_kind == LoopKind::serial || loop.loop_kind == LoopKind::unrolled;
+}
 
 struct While {
   static constexpr StmtKind kind = StmtKind::while_loop;

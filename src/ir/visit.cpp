@@ -147,6 +147,10 @@ bool any_stmt(const Stmt& root, FunctionRef<bool(const Stmt&)> test) {
   return found;
 }
 
+bool has_effects(const Stmt& root) {
+  return any_expr(root, [](const Expr& expr) { return expr.has_effect(); });
+}
+
 bool uses(const Expr& root, const Var& var) {
   return any_expr(root, [&](const Expr& expr) { return expr.same_as(var); });
 }

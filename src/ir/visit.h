@@ -25,6 +25,8 @@ void for_each_stmt(const Stmt& root, StmtCallback callback);
 [[nodiscard]] bool any_expr(const Stmt& root, FunctionRef<bool(const Expr&)> test);
 [[nodiscard]] bool any_stmt(const Stmt& root, FunctionRef<bool(const Stmt&)> test);
 
+/// Whether it makes a call that has effects. A store is none.
+[[nodiscard]] bool has_effects(const Stmt& root);
 [[nodiscard]] bool uses(const Expr& root, const Var& var);
 [[nodiscard]] bool uses(const Stmt& root, const Var& var);
 /// Each variable once, in the order of first use. The `data` of a buffer that is accessed does not count.

@@ -73,7 +73,7 @@ struct TileEdge {
 bool can_overshoot(const Expr& value) {
   return !any_expr(value, [](const Expr& part) {
     const auto* pair = part.as<Binary>();
-    const bool divides = pair && pair->op >= BinaryOp::div && pair->op <= BinaryOp::floor_mod;
+    const bool divides = pair && is_division(pair->op);
     return (divides && !part.dtype().is_float() && pair->b.reads_memory()) || part.dtype().is_vector() ||
            (part.as<Call>() && !is_lanewise(part.get<Call>().intrinsic));
   });

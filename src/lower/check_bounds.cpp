@@ -100,9 +100,8 @@ class BoundsChecker {
     const auto value = as_integer(pair.b);
     if (!value) return;
     const int bits = pair.a.dtype().bits;
-    const bool divides = pair.op >= BinaryOp::div && pair.op <= BinaryOp::floor_mod;
     const bool shifts = pair.op == BinaryOp::shift_left || pair.op == BinaryOp::shift_right;
-    if (divides && *value == 0 && analyzer_.may_hold(conditions_)) {
+    if (is_division(pair.op) && *value == 0 && analyzer_.may_hold(conditions_)) {
       throw Error(expr.span(), cat("integer division by zero: the divisor of ", pair.a, " is always 0"));
     }
     if (shifts && (*value < 0 || *value >= bits) && analyzer_.may_hold(conditions_)) {

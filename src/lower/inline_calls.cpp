@@ -19,10 +19,7 @@ using namespace ir;
 constexpr int64_t max_inlined_statements = 1 << 18;
 constexpr size_t max_call_depth = 100;
 
-bool is_function_call(const Expr& expr) {
-  const auto* call = expr.as<Call>();
-  return call && call->intrinsic == Intrinsic::call_function;
-}
+bool is_function_call(const Expr& expr) { return is_call_of(expr, Intrinsic::call_function); }
 
 bool has_call(const Expr& expr) { return expr.has_effect() && any_expr(expr, &is_function_call); }
 

@@ -1,7 +1,6 @@
 #include "lower/overlap_tails.h"
 
 #include <algorithm>
-#include <bit>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -79,9 +78,7 @@ class TileFinder {
 
   /// Running a lane twice is harmless if all that it both reads and writes is a tile, where it has a second place.
   [[nodiscard]] bool can_repeat_lanes(const For& loop) const {
-    const auto is_plain = [](const Stmt& item) {
-      return item.as<Store>() && !any_expr(item, [](const Expr& part) { return part.has_effect(); });
-    };
+    const auto is_plain = [](const Stmt& item) { return item.as<Store>() && !has_effects(item); };
     if (!std::all_of(items_of(loop.body).begin(), items_of(loop.body).end(), is_plain)) return false;
     std::vector<Var> read, written;
     for_each_access(loop.body, [&](const Access& access) {
@@ -123,9 +120,7 @@ class TailOverlapper final : public Rewriter {
     return has_tile ? in_pieces(stmt.get<For>(), stmt.span()) : stmt;
   }
 
-  [[nodiscard]] int64_t width_for(int64_t lanes) const {
-    return std::min(register_lanes_, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(lanes))));
-  }
+  [[nodiscard]] int64_t width_for(int64_t lanes) const { return std::min(register_lanes_, power_of_two_below(lanes)); }
 
   [[nodiscard]] Stmt in_pieces(const For& whole, const Span& span) const {
     const int64_t lanes = *as_integer(whole.extent), width = width_for(lanes);

@@ -25,10 +25,7 @@ constexpr int64_t max_written_for_cpu = 256;
 constexpr int64_t max_unrolled_statements = 4096;
 
 bool is_undefined(const Expr& value) {
-  return any_expr(value, [](const Expr& part) {
-    const auto* call = part.as<Call>();
-    return call && call->intrinsic == Intrinsic::undef;
-  });
+  return any_expr(value, [](const Expr& part) { return is_call_of(part, Intrinsic::undef); });
 }
 
 class HintApplier final : public Rewriter {
@@ -72,7 +69,7 @@ class HintApplier final : public Rewriter {
     const auto& loop = result.get<For>();
     const auto trips = as_integer(loop.extent);
     bool is_covered = false;
-    if (loop.loop_kind == LoopKind::serial || loop.loop_kind == LoopKind::unrolled) {
+    if (runs_in_order(loop)) {
       steps_ = trips ? std::min(endless, steps_ * std::clamp<int64_t>(*trips, 0, endless)) : endless;
       is_covered = loop.loop_kind == LoopKind::serial && steps_ > 0 && steps_ <= pragmas_.max_steps && trips > 1;
       if (is_covered || (loop.loop_kind == LoopKind::unrolled && !pragmas_.is_explicit)) {

@@ -149,11 +149,10 @@ class Splitter {
     };
     for (int step = begin; step < end; step = outline_[step].last + 1) {
       const Stmt& stmt = outline_[step].stmt;
-      const bool is_definition = stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
       if (meetings_[step] != none) {
         end_run();
         result.push_back(split_item(step, active));
-      } else if (active && is_definition && step < last_meeting) {
+      } else if (active && is_declaration(stmt) && step < last_meeting) {
         // What is used after a meeting cannot be defined inside a branch that ends before it.
         const auto* let = stmt.as<Let>();
         if (let && let->value.reads_memory()) end_run();

@@ -12,6 +12,7 @@
 #include "ir/printer.h"
 #include "ir/visit.h"
 #include "memory/kernels.h"
+#include "support/numbers.h"
 #include "target/target.h"
 
 namespace stratir::memory {
@@ -58,11 +59,6 @@ struct Limits {
   Target target{};  ///< Without a name, the limits are the caller's own.
 };
 
-int64_t times(int64_t a, int64_t b) {
-  int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
-}
-
 class Checker {
  public:
   Checker(const Function& function, const Limits& limits) : function_(function), limits_(limits), analyzer_(function) {}
@@ -95,7 +91,7 @@ class Checker {
 
   int64_t least(const Expr& size) { return std::max<int64_t>(analyzer_.bounds(size).min, 0); }
   int64_t least_bytes(const Buffer& buffer) {
-    return times(least(flat_size(buffer)), storage_bytes(buffer->dtype, limits_.target));
+    return saturating_product(least(flat_size(buffer)), storage_bytes(buffer->dtype, limits_.target));
   }
 
   [[nodiscard]] std::string allowance(Limit limit) const {
@@ -143,7 +139,7 @@ class Checker {
                 .help("split the loop, and bind only a part of it to this axis"));
       }
       if (!is_thread) continue;
-      total = times(total, extent);
+      total = saturating_product(total, extent);
       extents.push_back(extent);
       spans.push_back(stmt.span());
     }
@@ -158,7 +154,7 @@ class Checker {
 
   void check_virtual_threads(const Stmt& stmt, int64_t count) {
     if (is_thread_loop(stmt) && is_virtual_axis(stmt.get<For>().axis)) {
-      count = times(count, least(stmt.get<For>().extent));
+      count = saturating_product(count, least(stmt.get<For>().extent));
       if (count > limits_.most[virtual_threads]) {
         return add(virtual_threads, count, {}, {stmt.span()},
                    Error(stmt.span(), cat(subject(), " has ", count, " virtual threads", allowance(virtual_threads))));
@@ -223,8 +219,8 @@ class Checker {
   /// `loop` is the vectorized loop around the statement, if there is one.
   void check_vectors(const Stmt& stmt, const For* loop) {
     const auto check = [&](DType dtype, const Buffer& buffer, bool follows_loop, const Span& span) {
-      const int64_t lanes = times(dtype.lanes, follows_loop ? least(loop->extent) : 1),
-                    bytes = times(lanes, dtype.scalar().bytes());
+      const int64_t lanes = saturating_product(dtype.lanes, follows_loop ? least(loop->extent) : 1),
+                    bytes = saturating_product(lanes, dtype.scalar().bytes());
       if (lanes == 1 || bytes <= limits_.most[vector]) return;
       add(vector, bytes, buffer ? std::vector{buffer} : std::vector<Buffer>{}, {span},
           Error(span, cat("a vector of ", lanes, " ", dtype.scalar(), buffer ? cat(" in '", buffer->name, "'") : "",

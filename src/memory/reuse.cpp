@@ -63,7 +63,7 @@ class Reuse {
   [[nodiscard]] int owner_of_step(int step) const {
     for (step = outline_[step].parent; step != none; step = outline_[step].parent) {
       const auto* loop = outline_[step].stmt.as<For>();
-      if (loop && loop->loop_kind != LoopKind::serial && loop->loop_kind != LoopKind::unrolled) break;
+      if (loop && !runs_in_order(*loop)) break;
     }
     return step;
   }

@@ -1,7 +1,6 @@
 #include "runtime/driver_device.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "runtime/system/once.h"
 #include "support/error.h"
@@ -16,7 +15,7 @@ constexpr int64_t smallest_block = 256;
 
 /// Eight sizes for each power of two, so that calls of nearly equal sizes share blocks.
 int64_t size_class(int64_t bytes) {
-  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
+  const int64_t step = power_of_two_below(bytes) / 8;
   return round_up(std::max(bytes, smallest_block), std::max(step, smallest_block));
 }
 

@@ -3,18 +3,12 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "support/numbers.h"
 
 namespace stratir::runtime {
 namespace {
 
 constexpr uint32_t iterations_between_polls = 1 << 16;
-
-int64_t saturating_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
-}
-
-int64_t saturating_sum(int64_t a, int64_t b) { return std::min(a, INT64_MAX - b) + b; }
 
 int64_t volume(const std::array<int64_t, 3>& extents) {
   return saturating_product(saturating_product(extents[0], extents[1]), extents[2]);

@@ -1,5 +1,6 @@
 #include "schedule/marked_loops.h"
 
+#include "ir/loop_hints.h"
 #include "schedule/primitives/tensorize.h"
 #include "schedule/refusal.h"
 

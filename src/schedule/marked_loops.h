@@ -6,9 +6,6 @@
 
 namespace stratir::schedule {
 
-/// Annotates a loop with the position of the intrinsic that is to replace it.
-inline constexpr std::string_view tensorize_key = "stratir.tensorize";
-
 /// An intrinsic of a classic schedule. For a sum that goes on outside it, `reset` starts and `update` adds to it.
 struct StageIntrinsic {
   ir::Function description;

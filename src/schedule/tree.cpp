@@ -141,7 +141,7 @@ void Tree::add_plain(const Stmt& stmt, const Position& at) {
   Site& site = add_site(stmt, {}, at);
   site.inferred = infer({.name = "", .body = stmt});
 
-  has_loose_definitions_ = has_loose_definitions_ || stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>();
+  has_loose_definitions_ = has_loose_definitions_ || is_declaration(stmt);
 }
 
 /// A block that only groups others may declare nothing, one store may be declared wider than it is, and what a

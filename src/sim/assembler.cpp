@@ -101,7 +101,7 @@ Reg Assembler::integer_binary(BinaryOp op, DType dtype, Reg a, Reg b, const Site
     if (op == BinaryOp::floor_mod) return binary(BinaryOp::bit_and, dtype, a, constant(*right - 1));
   }
   const Reg result = compute(integer_operation(op, dtype.is_signed()), dtype, {a, b});
-  if (op >= BinaryOp::div && op <= BinaryOp::floor_mod) {
+  if (is_division(op)) {
     return spoil(result, binary(BinaryOp::eq, dtype, b, {}), Finding::Kind::division_by_zero, b, dtype, culprit);
   }
   if (op == BinaryOp::shift_left || op == BinaryOp::shift_right) {

@@ -1,4 +1,5 @@
 #pragma once
+#include <bit>
 #include <cstdint>
 
 #include "support/dtype.h"
@@ -23,6 +24,20 @@ namespace stratir {
 }
 [[nodiscard]] constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 [[nodiscard]] constexpr bool is_power_of_two(int64_t a) { return a > 0 && (a & (a - 1)) == 0; }
+/// The nearest power of two on that side of `a`, or `a` itself if it is one. Both give 1 for anything less.
+[[nodiscard]] constexpr int64_t power_of_two_below(int64_t a) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(a > 1 ? a : 1));
+}
+[[nodiscard]] constexpr int64_t power_of_two_above(int64_t a) {
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(a > 1 ? a : 1));
+}
+
+/// For counts, which are not negative. A result that does not fit is the largest int64.
+[[nodiscard]] constexpr int64_t saturating_sum(int64_t a, int64_t b) { return a > INT64_MAX - b ? INT64_MAX : a + b; }
+[[nodiscard]] constexpr int64_t saturating_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
 
 /// The value that an integer or bool type holds after `value` is stored in it. A uint64 keeps its bits.
 [[nodiscard]] int64_t wrap_to(DType dtype, int64_t value);

@@ -34,6 +34,16 @@ void append_text(std::string& out, int64_t number) { append_number(out, number);
 void append_text(std::string& out, uint64_t number) { append_number(out, number); }
 void append_text(std::string& out, double number) { append_number(out, number); }
 
+std::vector<std::string> split_text(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(separators), text.size());
+    if (end > 0) parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::string_view hex = "0123456789abcdef";
   std::string out = "\"";

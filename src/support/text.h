@@ -46,6 +46,11 @@ template <class Items>
   return out;
 }
 
+/// The parts between any of the `separators`. Empty ones are left out.
+[[nodiscard]] std::vector<std::string> split_text(std::string_view text, std::string_view separators);
+
+[[nodiscard]] constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
 /// `text` in double quotes, escaped so that both Python and JSON read it back.
 [[nodiscard]] std::string quote(std::string_view text);
 

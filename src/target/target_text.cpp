@@ -33,20 +33,10 @@ Dict options_of_tag(std::string_view tag) {
   throw Error(cat("unknown target tag ", quote(tag))).help("give the kind and its options, like \"cuda -arch=sm_80\"");
 }
 
-std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> words;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find_first_of(separators), text.size());
-    if (end > 0) words.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
-  return words;
-}
-
 Value option_value(std::string_view key, std::string_view text) {
   if (key == "keys" || key == "mattr" || key == "libs") {
     std::vector<Value> items;
-    for (const std::string_view item : split(text, ",")) items.emplace_back(std::string(item));
+    for (const std::string& item : split_text(text, ",")) items.emplace_back(item);
     return items;
   }
   if (text == "true" || text == "True" || text == "false" || text == "False") return text.size() == 4;
@@ -59,11 +49,11 @@ Value option_value(std::string_view key, std::string_view text) {
 }  // namespace
 
 Dict parse_target_options(std::string_view text) {
-  const std::vector<std::string_view> words = split(text, " \t\n");
+  const std::vector<std::string> words = split_text(text, " \t\n");
   if (words.empty()) throw Error("the target is empty").help("use a kind such as \"cpu\" or \"cuda\"");
   Dict options;
   if (words[0].find('/') == std::string_view::npos) {
-    options.set("kind", std::string(words[0]));
+    options.set("kind", words[0]);
   } else {
     options = options_of_tag(words[0]);
   }
@@ -73,7 +63,7 @@ Dict parse_target_options(std::string_view text) {
       throw Error(cat("cannot read ", quote(words[at]), " in the target ", quote(text)))
           .help("write an option as -name=value");
     }
-    const std::string_view option = words[at].substr(start);
+    const std::string_view option = std::string_view(words[at]).substr(start);
     const size_t equals = option.find('=');
     const std::string_view key = option.substr(0, equals);
     if (equals != std::string_view::npos) {

@@ -1,7 +1,6 @@
 #include "autoschedule/cpu/contractions.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "autoschedule/cpu/contraction_fusion.h"
 #include "autoschedule/cpu/contraction_plan.h"
@@ -154,7 +153,7 @@ class ContractionNest {
     const Handles loops = sch_.loops(results);
     const bool is_short = cost_of(sch_.block(results).body) <= max_unrolled_epilogue_cost;
     if (turns) {
-      const auto side = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(plan_.height)));
+      const int64_t side = power_of_two_above(plan_.height);
       const Handle column = sch_.split(loops.end()[-2], side).second;
       if (is_short) sch_.unroll(column);
       sch_.vectorize(loops.back());

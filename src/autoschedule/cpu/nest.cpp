@@ -1,13 +1,13 @@
 #include "autoschedule/cpu/nest.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "arith/reduction.h"
 #include "autoschedule/stages.h"
 #include "ir/build.h"
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/facts.h"
+#include "support/numbers.h"
 
 namespace stratir::autoschedule::cpu {
 namespace {
@@ -266,7 +266,7 @@ void fuse_last_run(Scheduler& sch, Nest& nest, size_t keep) {
 Dim split_dim(Scheduler& sch, Dim& dim, int64_t factor) {
   Dim outer = dim;
   std::tie(outer.loop, dim.loop) = sch.split(dim.loop, factor);
-  outer.size = (dim.size + factor - 1) / factor;
+  outer.size = ceil_div(dim.size, factor);
   for (int64_t& step : outer.steps) step = std::abs(step) > irregular_step / factor ? irregular_step : step * factor;
   // A ragged tile has a condition on its variable.
   dim.is_in_values |= !dim.is_constant || dim.size % factor != 0;
@@ -277,13 +277,13 @@ Dim split_dim(Scheduler& sch, Dim& dim, int64_t factor) {
 
 int64_t tile_size(const Dim& dim, int64_t most, int64_t unit) {
   const int64_t largest = std::max(most / unit, int64_t{1}) * unit;
-  if (!dim.is_constant) return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(largest)));
+  if (!dim.is_constant) return power_of_two_below(largest);
   for (int64_t size = largest; 2 * size > largest; size -= unit) {
     if (dim.size % size == 0) return size;
   }
   // Equal tiles, so that the last is no sliver.
-  const int64_t tiles = (dim.size + largest - 1) / largest;
-  return ((dim.size + tiles - 1) / tiles + unit - 1) / unit * unit;
+  const int64_t tiles = ceil_div(dim.size, largest);
+  return round_up(ceil_div(dim.size, tiles), unit);
 }
 
 }  // namespace stratir::autoschedule::cpu

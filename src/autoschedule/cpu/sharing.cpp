@@ -27,10 +27,6 @@ double rough_cycles(const Stmt& stmt, bool& is_constant) {
   return cycles;
 }
 
-bool has_effects(const Stmt& stmt) {
-  return any_expr(stmt, [](const Expr& expr) { return expr.has_effect(); });
-}
-
 bool can_take_threads(const Stmt& nest) {
   const auto has_threads = [](const Stmt& stmt) {
     const auto* loop = stmt.as<For>();

@@ -5,6 +5,7 @@
 #include "arith/analyzer.h"
 #include "autoschedule/gpu/threads.h"
 #include "ir/build.h"
+#include "support/numbers.h"
 
 namespace stratir::autoschedule::gpu {
 namespace {
@@ -100,7 +101,7 @@ void schedule_elementwise(Scheduler& sch, const Nest& nest) {
   // Neighbours along a row are never aligned, and single elements then lie closest together.
   const bool shifts_rows = widest > 1 && has_neighbours_along(nest, axes.back(), widest);
   const int64_t lanes = sch.choose(nest.block, "lanes", powers_of_two(1, widest), shifts_rows ? 1 : widest);
-  const int64_t vectors = (nest.size_of(axes) + lanes - 1) / lanes;
+  const int64_t vectors = ceil_div(nest.size_of(axes), lanes);
   const int64_t most =
       nest.has_constant_size(axes) ? std::min(most_threads(sch.target()), vectors) : most_threads(sch.target());
   const int64_t threads = sch.choose(nest.block, "threads", powers_of_two(32, most), std::min<int64_t>(most, 256));

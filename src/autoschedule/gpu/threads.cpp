@@ -1,19 +1,10 @@
 #include "autoschedule/gpu/threads.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "ir/build.h"
 
 namespace stratir::autoschedule::gpu {
-
-int64_t power_of_two_above(int64_t count) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(count, 1))));
-}
-
-int64_t power_of_two_below(int64_t count) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(count, 1))));
-}
 
 std::vector<int64_t> powers_of_two(int64_t least, int64_t most) {
   std::vector<int64_t> powers;

@@ -1,5 +1,6 @@
 #pragma once
 #include "autoschedule/scheduler.h"
+#include "support/numbers.h"
 
 /// How rules share loops out among threads.
 namespace stratir::autoschedule::gpu {
@@ -7,8 +8,6 @@ namespace stratir::autoschedule::gpu {
 /// A launch with this many threads fills the largest devices: 128 multiprocessors of 2,048 threads.
 inline constexpr int64_t threads_to_fill_device = int64_t{1} << 18;
 
-[[nodiscard]] int64_t power_of_two_above(int64_t count);
-[[nodiscard]] int64_t power_of_two_below(int64_t count);
 /// The powers of two from `least` to `most`.
 [[nodiscard]] std::vector<int64_t> powers_of_two(int64_t least, int64_t most);
 /// The largest power of two that a block may have for its threads, whichever of x and y they lie along.

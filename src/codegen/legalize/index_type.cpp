@@ -61,7 +61,7 @@ class IndexRetyper final : public Rewriter {
   Expr exact(const Expr& expr, DType type) {
     const DType wanted = type.with_lanes(expr.dtype().lanes);
     const Span& span = expr.span();
-    if (can_index(expr.dtype())) {
+    if (arith::is_index_type(expr.dtype())) {
       if (const auto* operation = expr.as<Binary>()) return exact_binary(expr, *operation, type);
       if (const auto* lanes = expr.as<Ramp>()) {
         return ramp(exact(lanes->base, type), exact(lanes->stride, type), lanes->lanes, span);
@@ -72,7 +72,7 @@ class IndexRetyper final : public Rewriter {
         return Expr(Select{condition, exact(choice->if_true, type), exact(choice->if_false, type), choice->lazy}, span);
       }
       const auto* converted = expr.as<Cast>();
-      if (converted && can_index(converted->value.dtype())) {
+      if (converted && arith::is_index_type(converted->value.dtype())) {
         // A cast of data stands between arithmetic that wraps and the index.
         if (ranges_.of(converted->value).source != Source::data) return exact(converted->value, type);
       }
@@ -102,7 +102,7 @@ class IndexRetyper final : public Rewriter {
     return counters_[var] = Var(var->name, index_type_.with_lanes(var.dtype().lanes), var.span());
   }
 
-  bool counts(const Expr& expr) { return can_index(expr.dtype()) && ranges_.of(expr).counts(); }
+  bool counts(const Expr& expr) { return arith::is_index_type(expr.dtype()) && ranges_.of(expr).counts(); }
 
   Expr visit_index(const Expr& index) override { return exact(index, index_type_); }
 

@@ -13,9 +13,6 @@ using arith::Interval;
 
 namespace {
 
-bool is_division(BinaryOp op) { return op >= BinaryOp::div && op <= BinaryOp::floor_mod; }
-bool is_shift(BinaryOp op) { return op == BinaryOp::shift_left || op == BinaryOp::shift_right; }
-
 Expr wrapping_negation(const Expr& value) { return cast(value.dtype(), 0 - cast(unsigned_like(value.dtype()), value)); }
 
 class OverflowWrapper final : public Rewriter {
@@ -25,7 +22,7 @@ class OverflowWrapper final : public Rewriter {
  private:
   bool may_overflow(const Expr& expr) {
     const auto* operation = expr.as<Binary>();
-    if (!operation || !can_index(expr.dtype())) return false;
+    if (!operation || !arith::is_index_type(expr.dtype())) return false;
     return (is_ring_operator(operation->op) || operation->op == BinaryOp::shift_left) && ranges_.of(expr).wraps;
   }
 

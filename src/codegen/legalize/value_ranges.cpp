@@ -23,8 +23,9 @@ int64_t size_of(Interval range) { return std::max(-range.min, range.max); }
 Facts held_in(DType dtype, Facts exact) {
   const Interval limits = range_of(dtype);
   if (exact.range.within(limits.min, limits.max)) return exact;
-  if (exact.source == Source::sizes && !exact.wraps && !exact.range.is_bounded() && can_index(dtype)) return exact;
-  return {limits, can_index(dtype) ? exact.source : Source::data, true};
+  if (exact.source == Source::sizes && !exact.wraps && !exact.range.is_bounded() && arith::is_index_type(dtype))
+    return exact;
+  return {limits, arith::is_index_type(dtype) ? exact.source : Source::data, true};
 }
 
 Facts combine(Interval range, const Facts& a, const Facts& b) {
@@ -50,7 +51,7 @@ std::optional<Interval> exact_range(BinaryOp op, Interval a, Interval b, int bit
 
 /// Whether it divides in a way that would tell a dividend that has wrapped from the exact one.
 bool needs_exact_dividend(const Binary& binary) {
-  if (binary.op < BinaryOp::div || binary.op > BinaryOp::floor_mod) return false;
+  if (!is_division(binary.op)) return false;
   const int64_t divisor = as_integer(binary.b).value_or(0);
   return binary.op != BinaryOp::floor_mod || divisor <= 0 || !is_power_of_two(divisor);
 }
@@ -75,7 +76,7 @@ void for_each_position(const Stmt& body, FunctionRef<void(const Expr&)> callback
 ValueRanges::ValueRanges(const Function& function, Options options) {
   for (const Param& param : function.params) {
     if (options.int64_scalars_count && param.var.dtype() == dtypes::i64) add_size(param.var, {});
-    if (!param.buffer && can_index(param.var.dtype())) limits_.emplace(param.var, Expr());
+    if (!param.buffer && arith::is_index_type(param.var.dtype())) limits_.emplace(param.var, Expr());
   }
   if (!limits_.empty()) {
     for_each_position(function.body, [&](const Expr& position) {
@@ -100,7 +101,7 @@ ValueRanges::ValueRanges(const Function& function, Options options) {
 }
 
 void ValueRanges::add_size(const Var& var, Interval range) {
-  if (can_index(var.dtype())) known_[var.node()] = {var, {range, Source::sizes}};
+  if (arith::is_index_type(var.dtype())) known_[var.node()] = {var, {range, Source::sizes}};
 }
 
 void ValueRanges::add_loop(const For& loop, bool data_counts) {
@@ -108,7 +109,7 @@ void ValueRanges::add_loop(const For& loop, bool data_counts) {
   const Facts extent = of(loop.extent);
   Facts facts = combine({first.range.min, (first.range + extent.range + Interval{-1, -1}).max}, first, extent);
   facts.range.max = std::max(facts.range.min, facts.range.max);
-  if (facts.counts() && can_index(loop.var.dtype())) {
+  if (facts.counts() && arith::is_index_type(loop.var.dtype())) {
     limits_[loop.var] = max(loop.min, loop.min + loop.extent);
   } else {
     // Bounds that come from data still keep the variable inside its own type.

@@ -50,8 +50,6 @@ class ValueRanges {
   std::unordered_map<ir::Var, ir::Expr> limits_;  ///< For a variable, an expression that is no smaller in size.
 };
 
-/// int32 or int64, in any number of lanes.
-[[nodiscard]] constexpr bool can_index(DType dtype) { return dtype.is_signed() && dtype.bits >= 32; }
 [[nodiscard]] constexpr bool is_ring_operator(ir::BinaryOp op) { return op <= ir::BinaryOp::mul; }
 
 }  // namespace stratir::codegen

@@ -15,7 +15,6 @@ constexpr std::string_view words_of_c =
     "if inline int linux long main register restrict return short signed sizeof static struct switch true typedef "
     "typeof union unix unsigned void volatile while EOF INFINITY MAXFLOAT NAN NULL";
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_upper(char letter) { return letter >= 'A' && letter <= 'Z'; }
 bool is_lower(char letter) { return letter >= 'a' && letter <= 'z'; }
 bool is_alphanumeric(char letter) { return is_digit(letter) || is_upper(letter) || is_lower(letter); }

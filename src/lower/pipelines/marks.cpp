@@ -21,8 +21,6 @@ constexpr std::string_view double_buffer_annotation = "double_buffer_scope";
 
 using Numbers = std::vector<int64_t>;
 
-bool is_declaration(const Stmt& stmt) { return stmt.as<Let>() || stmt.as<Allocate>() || stmt.as<View>(); }
-
 size_t count_statements(const Stmt& body) {
   const auto items = items_of(body);
   return std::count_if(items.begin(), items.end(), [](const Stmt& item) { return !is_declaration(item); });
@@ -118,14 +116,6 @@ Numbers counting_up(size_t count) {
   Numbers numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   return numbers;
-}
-
-bool runs_in_order(const For& loop) {
-  return loop.loop_kind == LoopKind::serial || loop.loop_kind == LoopKind::unrolled;
-}
-
-bool is_left_early(const For& loop) {
-  return jumps_out(loop.body) || any_stmt(loop.body, [](const Stmt& stmt) { return stmt.as<Return>() != nullptr; });
 }
 
 Stmt mark_annotated_loop(const Stmt& stmt) {

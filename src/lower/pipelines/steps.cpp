@@ -129,7 +129,7 @@ class PipelineReader {
     Stmt prologue;
     Stmts middle, epilogue;
     for (const Stmt& item : items_of(body)) {
-      if (item.as<Let>() || item.as<Allocate>() || item.as<View>()) {
+      if (is_declaration(item)) {
         add(item);
       } else if (is_pipelined_loop(item) && !prologue) {
         const PipelineParts parts = inner_.write_in_parts(item);

@@ -23,7 +23,7 @@ ir::Stmt lift(const ir::Stmt& stmt) {
   ir::Stmts lifted;
   ir::Stmt rest;
   if (const auto* loop = stmt.as<ir::For>()) {
-    if (loop->loop_kind != ir::LoopKind::serial && loop->loop_kind != ir::LoopKind::unrolled) return stmt;
+    if (!runs_in_order(*loop)) return stmt;
     ir::For changed = *loop;
     changed.body = take_allocations(loop->body, {loop->var}, lifted);
     rest = ir::Stmt(std::move(changed), stmt.span());

@@ -1,7 +1,6 @@
 #include "memory/shared/banks.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <unordered_map>
 
@@ -152,7 +151,7 @@ BankTraffic sample_traffic(const Outline& outline, const Outline::Storage& stora
   for (const int number : storage.uses) {
     const Outline::Use& use = outline.uses()[number];
     const AccessShape shape = shape_of(outline, use);
-    const auto vector = static_cast<int64_t>(std::bit_floor<uint64_t>(shape.lanes * element));
+    const int64_t vector = power_of_two_below(shape.lanes * element);
     traffic.widest_vector = std::clamp<int64_t>(vector, traffic.widest_vector, target.vector_bytes);
     const Expr flat = flat_index(*use.buffer, *use.indices);
     for (WarpSample& sample : samples) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/async_copies.h"
 #include "ir/build.h"
 #include "ir/layout.h"
 #include "memory/convergence.h"

@@ -69,7 +69,7 @@ std::string misfit_with_cpu(const Image& image) {
   if (architecture != processor_architecture()) {
     return cat("built for the architecture ", architecture, ", and this CPU's is ", processor_architecture());
   }
-  std::vector<std::string> missing = split(std::string_view(image.machine).substr(architecture.size()), ' ');
+  std::vector<std::string> missing = split_text(std::string_view(image.machine).substr(architecture.size()), " ");
   std::erase_if(missing, has_instruction_set);
   return missing.empty() ? "" : cat("built for instructions that this CPU lacks: ", join(missing, " "));
 }

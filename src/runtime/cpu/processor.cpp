@@ -34,11 +34,11 @@ int64_t cores_by_quota() {
   int64_t cores = cores_for(leading_number(text_of(root + "/cpu/cpu.cfs_quota_us")),
                             leading_number(text_of(root + "/cpu/cpu.cfs_period_us")));
   std::string group;
-  for (const std::string& line : split(text_of("/proc/self/cgroup"), '\n')) {
+  for (const std::string& line : split_text(text_of("/proc/self/cgroup"), "\n")) {
     if (line.starts_with("0::/")) group = line.substr(3);
   }
   for (;; group.resize(group.rfind('/'))) {
-    const std::vector<std::string> words = split(text_of(cat(root, group, "/cpu.max")), ' ');
+    const std::vector<std::string> words = split_text(text_of(cat(root, group, "/cpu.max")), " ");
     if (words.size() == 2) cores = std::min(cores, cores_for(leading_number(words[0]), leading_number(words[1])));
     if (group.empty()) return cores;
   }
@@ -141,7 +141,7 @@ std::string processor_name() {
   for (unsigned i = 0; i < 3; ++i) {
     __get_cpuid(0x80000002 + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2], &words[4 * i + 3]);
   }
-  return join(split(reinterpret_cast<const char*>(words), ' '), " ");
+  return join(split_text(reinterpret_cast<const char*>(words), " "), " ");
 }
 
 std::string processor_identity() {

@@ -37,16 +37,6 @@ std::string environment(const char* name) {
   return value ? value : "";
 }
 
-std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts;
-  for (size_t begin = 0; begin < text.size();) {
-    const size_t end = std::min(text.find(separator, begin), text.size());
-    if (end > begin) parts.emplace_back(text.substr(begin, end - begin));
-    begin = end + 1;
-  }
-  return parts;
-}
-
 File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
 }

@@ -8,8 +8,6 @@ namespace stratir::runtime {
 
 /// An environment variable, or an empty string if it is not set.
 [[nodiscard]] std::string environment(const char* name);
-/// The parts of `text` between separators, without the empty ones.
-[[nodiscard]] std::vector<std::string> split(std::string_view text, char separator);
 
 /// Owns a file descriptor, which may be -1.
 class File {

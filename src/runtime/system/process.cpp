@@ -24,7 +24,7 @@ bool is_program(const std::string& path) {
 
 std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return is_program(name) ? name : "";
-  for (const std::string& folder : split(environment("PATH"), ':')) {
+  for (const std::string& folder : split_text(environment("PATH"), ":")) {
     std::string path = cat(folder, "/", name);
     if (is_program(path)) return path;
   }

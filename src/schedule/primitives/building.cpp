@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/jumps.h"
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/iter_map.h"
 #include "schedule/outline.h"
@@ -108,14 +109,6 @@ void put_indices_first(std::vector<Region>& reads) {
     };
     std::rotate(std::find_if(reads.begin(), read, is_indexed_by_it), read, read + 1);
   }
-}
-
-bool leaves_early(const Stmt& stmt, bool in_inner_loop) {
-  if (const auto* loop = stmt.as<For>()) return leaves_early(loop->body, true);
-  bool found = stmt.as<Return>() || (stmt.as<Jump>() && !in_inner_loop);
-  for_each_child(stmt, {},
-                 [&](const Stmt& child) { found = found || leaves_early(child, in_inner_loop || stmt.as<While>()); });
-  return found;
 }
 
 }  // namespace
@@ -303,12 +296,10 @@ bool runs_over(const Block& block, AxisKind kind, const Site& loop) {
   });
 }
 
-bool runs_at_once(const Site& loop) {
-  return loop.loop()->loop_kind != LoopKind::serial && loop.loop()->loop_kind != LoopKind::unrolled;
-}
+bool runs_at_once(const Site& loop) { return !runs_in_order(*loop.loop()); }
 
 void require_no_jumps(const Site& loop) {
-  if (leaves_early(loop.loop()->body, false)) refuse(loop, cat(loop, " holds a break, a continue or a return"));
+  if (is_left_early(*loop.loop())) refuse(loop, cat(loop, " holds a break, a continue or a return"));
 }
 
 void require_plain_loop(const Site& loop) {

@@ -218,7 +218,7 @@ class BlockFinder {
     const Program alone(program_.tree().function().with_body(root));
     const Site& top = alone.tree().sites().front();
     const Site& leaf = *top.leaves().front();
-    const bool calls_out = any_expr(chain.body, [](const Expr& expr) { return expr.has_effect(); });
+    const bool calls_out = has_effects(chain.body);
     std::vector<bool> is_free;
     for (const For& loop : chain.loops) {
       const auto differs = [&](const Substitution& second) { return ne(loop.var, second.at(loop.var)); };
