@@ -7,6 +7,7 @@
 #include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "ir/sharing.h"
 
 namespace stratir::arith {
 namespace {
@@ -73,8 +74,18 @@ class RegionFinder {
     }
     if (const auto* view = stmt.as<View>()) return void(views_.insert(view->buffer));
     if (const auto* allocate = stmt.as<Allocate>()) own_.insert(allocate->buffer->data);
-    if (const auto* let = stmt.as<Let>()) lets_[let->var] = expand(let->value);
+    if (const auto* let = stmt.as<Let>()) define(*let);
     for_each_child(stmt, [&](const Expr& child) { visit(child); }, [&](const Stmt& child) { visit(child); });
+  }
+
+  /// A name that is not written out counts as a loop of unknown range.
+  void define(const Let& let) {
+    const Expr value = expand(let.value);
+    if (is_too_large_to_inline(value)) {
+      loops_.insert(let.var);
+    } else {
+      lets_[let.var] = value;
+    }
   }
 
   void visit_loop(const For& loop) {

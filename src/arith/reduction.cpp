@@ -6,6 +6,7 @@
 
 #include "ir/build.h"
 #include "ir/rewrite.h"
+#include "ir/sharing.h"
 
 namespace stratir::arith {
 namespace {
@@ -36,7 +37,7 @@ std::vector<Store> stores_of(const Stmt& body) {
     });
     if (is_stale) return {};
     if (let) {
-      if (let->value.has_effect()) return {};
+      if (let->value.has_effect() || is_too_large_to_inline(expanded.get<Let>().value)) return {};
       lets[let->var] = expanded.get<Let>().value;
     } else {
       stores.push_back(expanded.get<Store>());

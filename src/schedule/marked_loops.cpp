@@ -76,9 +76,7 @@ Function tensorize_marked_loops(const Function& function, const std::vector<Stag
       if (const auto part = part_for(site, intrinsics.at(mark->integer())))
         replace_by_intrinsic(program, site, *part, match_description(program.tree(), site, part->description));
     } catch (const Refusal& refusal) {
-      Error error(refusal.span ? refusal.span : function.span, cat("tensorize is refused: ", refusal.reason));
-      throw(refusal.help.empty() ? std::move(error) : std::move(error).help(refusal.help))
-          .of_kind(Error::Kind::schedule);
+      throw refusal.to_error("tensorize", function.span);
     }
     program.update_block(site, [](Block& block) { block.annotations.erase(tensorize_key); });
   }

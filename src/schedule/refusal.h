@@ -12,6 +12,11 @@ struct Refusal {
   Span span;
   std::string reason;
   std::string help;
+
+  /// The `ScheduleError` that says `what` is refused. It points at `fallback` if this has no line.
+  [[nodiscard]] Error to_error(std::string_view what, const Span& fallback) const {
+    return Error(span ? span : fallback, cat(what, " is refused: ", reason)).help(help).of_kind(Error::Kind::schedule);
+  }
 };
 
 [[noreturn]] inline void refuse(const Site& at, std::string reason, std::string help = {}) {

@@ -9,20 +9,13 @@ namespace {
 
 using namespace ir;
 
-[[noreturn]] void raise(std::string_view name, const Step& step, const Refusal& refusal) {
-  const std::string subjects = step.subjects();
-  Error error(refusal.span ? refusal.span : step.span(),
-              cat(name, subjects.empty() ? "" : " of ", subjects, " is refused: ", refusal.reason));
-  if (refusal.help.empty()) throw std::move(error).of_kind(Error::Kind::schedule);
-  throw std::move(error).help(refusal.help).of_kind(Error::Kind::schedule);
-}
-
 /// Runs `work`, and says in any refusal what was asked for.
 void attempt(std::string_view name, Step& step, FunctionRef<void()> work) {
   try {
     work();
   } catch (const Refusal& refusal) {
-    raise(name, step, refusal);
+    const std::string subjects = step.subjects();
+    throw refusal.to_error(cat(name, subjects.empty() ? "" : " of ", subjects), step.span());
   } catch (Error& error) {
     error.locate(step.span());
     throw std::move(error).of_kind(Error::Kind::schedule);

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "arith/access_regions.h"
+#include "arith/analyzer.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
@@ -20,6 +21,35 @@ ir::Expr with_lesser_side_first(const ir::Expr& expr) {
   if (!test->a.dtype().is_integer()) return expr;
   const ir::BinaryOp mirrored = test->op == ir::BinaryOp::ge ? ir::BinaryOp::le : ir::BinaryOp::lt;
   return ir::Expr(ir::Binary{mirrored, test->b, test->a}, expr.span());
+}
+
+/// A block's init runs with its first term. So a range that may be empty for some elements gets one trip at least,
+/// whose term is left out. Ranges over sizes alone stay plain, for schedules.
+Definition with_a_trip_for_each_element(Definition definition) {
+  if (!definition.is_reduction()) return definition;
+  arith::Analyzer analyzer;
+  std::unordered_set<ir::Var> axes;
+  for (const Axis& axis : definition.axes) {
+    analyzer.bind(axis.var, axis.domain);
+    axes.insert(axis.var);
+  }
+  ir::Expr is_term;
+  for (Axis& axis : definition.reduce_axes) {
+    ir::Range& range = axis.domain;
+    for (ir::Expr* bound : {&range.min, &range.extent}) {
+      if (is_term && bound->reads_memory()) *bound = ir::if_then_else(is_term, *bound, ir::constant(bound->dtype(), 0));
+    }
+    const bool varies = ir::any_expr(
+        range.extent, [&](const ir::Expr& part) { return part.as<ir::Load>() || axes.contains(part.as_var()); });
+    if (ir::is_integer(range.extent, 0) || (varies && !analyzer.prove(ir::gt(range.extent, 0)))) {
+      is_term = ir::logical_and(is_term, ir::lt(0, range.extent));
+      range.extent = ir::max(range.extent, 1);
+    }
+    analyzer.bind(axis.var, range);
+    axes.insert(axis.var);
+  }
+  definition.condition = ir::logical_and(is_term, definition.condition);
+  return definition;
 }
 
 class Builder {
@@ -144,7 +174,7 @@ class Builder {
 
   /// In the cell of a scan, the first axis is that scan's step and has no loop here.
   ir::Stmt compute_nest(const Operation& op, const Definition* scan) {
-    const Definition definition = over_buffers(*op);
+    const Definition definition = with_a_trip_for_each_element(over_buffers(*op));
     const std::vector<ir::Buffer> outputs = outputs_of(op);
     std::vector<Axis> axes = definition.axes;
     axes.insert(axes.end(), definition.reduce_axes.begin(), definition.reduce_axes.end());

@@ -94,6 +94,20 @@ class Planner {
     return region;
   }
 
+  /// No region is inferred for what a predicate reads, so that must be whole, and there already.
+  void check_store_predicate(const Stage& stage) const {
+    ir::for_each_access(stage.store_predicate, [&](const ir::Access& access) {
+      const Tensor* tensor = tensor_of(access.buffer);
+      if (tensor == nullptr) return;
+      const Stage& source = graph_.stage_of(tensor->op);
+      if (storage_.find({source.origin, tensor->index}) &&
+          (source.op->kind == Definition::Kind::placeholder || (&source != &stage && !plan_of_.contains(&source))))
+        return;
+      refuse(cat("the store predicate of '", stage.op->name, "' reads '", tensor->name(), "'"),
+             "it may read only arguments that are inputs, or are computed earlier", access.span);
+    });
+  }
+
   void visit(const Stage& stage) {
     const std::string& name = stage.op->name;
     const bool is_result = is_output(stage) || fills_a_scan(stage);
@@ -109,6 +123,7 @@ class Planner {
       refuse(
           cat("'", name, "' cannot be inlined: '", readers_[&stage].front()->definition.name, "' needs it in memory"));
     }
+    check_store_predicate(stage);
     StagePlan& plan = plans_.emplace_front();
     plan.stage = &stage;
     plan.definition = definitions_.at(&stage);

@@ -58,6 +58,11 @@ def random_call(sch, rng, chain):
         (0.7, "transform_block_layout", lambda: (block, lambda i, j, *rest: (*rest, *layout(i, j)))),
         (0.7, "pad_einsum", lambda: (block, [rng.choice([1, 2, 4]) for _ in loops])),
         (1, "blockize", lambda: (rng.choice([loop, loop, [block, *sch.get_consumers(block)[:1]]]), rng.random() < 0.7)),
+        (2, "pack_read", lambda: (block, rng.choice([0, 0, 1]), loop, rng.choice([None, None, rng.choice(loops)]))),
+        (2, "pack_write", lambda: (block, 0, loop, rng.choice([None, None, rng.choice(loops)]))),
+        (1, "cache_term", lambda: (block, rng.choice([[0], [1], [0, 1], [1, 0], [0, 2], [2, 1]]))),
+        (1, "inline_into_producer", lambda: (block, rng.choice(sch.get_producers(block) or blocks))),
+        (0.5, "simplify_indices", lambda: (block,)),
     ]  # fmt: skip
     ((_, name, arguments),) = rng.choices(calls, [weight for weight, _, _ in calls])
     return name, arguments()

@@ -180,3 +180,14 @@ def test_a_fetch_cannot_ask_for_more_threads_than_the_kernel_has():
     s[squares].bind(squares.op.axis[0], te.thread_axis("threadIdx.x"))
     with pytest.raises(stratir.ScheduleError, match="needs 10, and the kernel has 8"):
         te.create_prim_func([a, b], schedule=s)
+
+
+def test_a_store_predicate_reads_only_what_is_whole():
+    a, squares, b, s = smoothing(4)
+    x = np.array([1, -1, 2, -2, 3, 4], "float32")
+    s[b].set_store_predicate(a[b.op.axis[0]] > 0)
+    check(s, [a, b], [x], np.array([5, 0, 13, 0], "float32"))
+    s[b].set_store_predicate(squares[b.op.axis[0]] > 0)
+    s[squares].compute_inline()
+    with pytest.raises(stratir.ScheduleError, match="store predicate of 'B' reads 'squares'"):
+        te.create_prim_func([a, b], schedule=s)

@@ -153,3 +153,21 @@ def test_a_mistake_is_refused_with_its_line(mistake, words):
     with pytest.raises(stratir.Error, match=words) as refusal:
         mistake()
     assert "test_tensor_expressions.py:" in str(refusal.value)
+
+
+def test_an_element_without_terms_gets_the_start():
+    starts, x = te.placeholder((5,), "int32", "starts"), te.placeholder((4,), "int32", "X")
+
+    def row(i):
+        k = te.reduce_axis((starts[i], starts[i + 1]), "k")
+        return te.sum(x[k], axis=k, init=7)
+
+    def triangle(i):
+        j = te.reduce_axis((0, i), "j")
+        k = te.reduce_axis((0, j), "k")
+        return te.sum(x[k], axis=[j, k], init=7)
+
+    tensors = [starts, x, te.compute((4,), row), te.compute((4,), triangle)]
+    rows, triangles = run(tensors, np.array([0, 2, 2, 4, 4], "int32"), np.array([1, 2, 3, 4], "int32"))
+    assert rows.tolist() == [10, 7, 14, 7]
+    assert triangles.tolist() == [7, 7, 8, 11]

@@ -120,6 +120,26 @@ def test_a_pointer_to_rows_that_lie_apart_needs_strides():
         sch.tensorize(loop, "test.copy")
 
 
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [("n", "'A' to have the stride 8 where 'X' has 24"), ("8", "gives its size 'n' a value")],
+)
+def test_sizes_that_are_found_do_not_hide_strides(columns, message):
+    def function(body):
+        return stratir.script.from_source(f"""
+@T.prim_func
+def main(A: T.Buffer((2, "n")), B: T.Buffer((2, "n"))):
+    n = T.int32()
+    {body}""")
+
+    description = function(f"for i, j in T.grid(2, {columns}): B[i, j] = A[i, j]")
+    implementation = function('T.call_extern("int32", "memcpy", B.data, A.data, 8 * n)')
+    TensorIntrin.register("test.rows", description, implementation, override=True)
+    sch, loop = copying(strides=False)
+    with pytest.raises(stratir.ScheduleError, match=message):
+        sch.tensorize(loop, "test.rows")
+
+
 def test_scalars_and_sizes_are_found():
     @T.prim_func
     def description(a: T.handle, b: T.handle, factor: T.float32):

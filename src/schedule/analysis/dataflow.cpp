@@ -18,6 +18,14 @@ bool writes_what_it_touches(const Site& writer, const Site& other) {
   });
 }
 
+bool starts_with_load(const Stmt& stmt, const Buffer& buffer) {
+  std::optional<Access::Kind> first;
+  for_each_access(stmt, [&](const Access& access) {
+    if (!first && access.buffer == buffer) first = access.kind;
+  });
+  return first == Access::Kind::load;
+}
+
 void require_only_writer(const Site& block) {
   for (const Region& write : block.writes()) {
     for (const Site* other : writers_of(block.scope(), write.buffer)) {
@@ -79,6 +87,12 @@ Sites readers_of(const Site& within, const Buffer& buffer) {
   return leaves;
 }
 
+bool may_change_within(const Expr& expr, const Site& loop) {
+  return expr.reads_memory() && any_expr(expr, [&](const Expr& part) {
+           return part.as<Load>() && !writers_of(loop, part.get<Load>().buffer).empty();
+         });
+}
+
 Sites producers_of(const Site& leaf) {
   Sites leaves = leaf.parent ? leaf.scope().leaves() : Sites();
   std::erase_if(leaves,
@@ -108,9 +122,27 @@ bool has_axis(const Block& block, AxisKind kind) {
                      [&](const BlockAxis& axis) { return axis.axis_kind == kind; });
 }
 
-bool init_reads_result(const Block& block) {
-  return any_expr(block.init, [&](const Expr& expr) {
+bool stores_on_all_paths(const Stmt& stmt, const Buffer& buffer) {
+  if (!stmt) return false;
+  if (const auto* branch = stmt.as<If>()) {
+    return stores_on_all_paths(branch->then_body, buffer) && stores_on_all_paths(branch->else_body, buffer);
+  }
+  bool found = stmt.as<Store>() && stmt.get<Store>().buffer == buffer;
+  for_each_child(stmt, {}, [&](const Stmt& child) { found = found || stores_on_all_paths(child, buffer); });
+  return found;
+}
+
+bool init_keeps_result(const Block& block) {
+  if (!block.init) return false;
+  const auto is_result = [&](const Expr& expr) {
     return expr.as<Load>() && find_region(block.writes, expr.get<Load>().buffer);
+  };
+  if (any_expr(block.init, is_result)) return true;
+  // What an init does through a pointer or a view is taken on trust.
+  const auto has_views = [](const Stmt& stmt) { return stmt.as<Block>() && !stmt.get<Block>().matches.empty(); };
+  if (!block.matches.empty() || has_effects(block.init) || any_stmt(block.init, has_views)) return false;
+  return std::any_of(block.writes.begin(), block.writes.end(), [&](const Region& write) {
+    return !stores_on_all_paths(block.init, write.buffer) && starts_with_load(block.body, write.buffer);
   });
 }
 
@@ -155,7 +187,8 @@ void require_reduction(const Site& block) {
 
 void require_complete_or_reduction(const Site& block) {
   block.block()->init ? require_reduction(block) : require_complete(block);
-  if (init_reads_result(*block.block())) refuse(block, cat("the init of ", block, " reads its result"));
+  if (init_keeps_result(*block.block()))
+    refuse(block, cat("the init of ", block, " reads its result, or may leave it as it was"));
 }
 
 void require_self_contained(const Site& block) {
@@ -172,7 +205,7 @@ bool is_covered(const Tree& tree, const Site& leaf, const Region& read) {
 
 bool reads_old_value(const Tree& tree, const Site& block, const Buffer& buffer) {
   if (block.block()->init) {
-    if (init_reads_result(*block.block())) return true;
+    if (init_keeps_result(*block.block())) return true;
     Facts facts(tree, block.scope());
     const Substitution first_trip = at_start(iterators_of(block.loops()));
     return std::any_of(block.block()->axes.begin(), block.block()->axes.end(), [&](const BlockAxis& axis) {

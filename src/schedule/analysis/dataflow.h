@@ -11,6 +11,8 @@ namespace stratir::schedule {
 /// The leaves of a scope or a loop that do so, in program order.
 [[nodiscard]] Sites writers_of(const Site& within, const ir::Buffer& buffer);
 [[nodiscard]] Sites readers_of(const Site& within, const ir::Buffer& buffer);
+/// Whether `expr` loads from a buffer that a leaf of the loop writes.
+[[nodiscard]] bool may_change_within(const ir::Expr& expr, const Site& loop);
 /// The earlier leaves of its scope that write what a leaf reads or writes, and the later ones that read or write
 /// what it writes.
 [[nodiscard]] Sites producers_of(const Site& leaf);
@@ -20,8 +22,11 @@ namespace stratir::schedule {
 /// Whether a leaf writes a buffer that outlives its scope.
 [[nodiscard]] bool is_output(const Site& leaf);
 [[nodiscard]] bool has_axis(const ir::Block& block, ir::AxisKind kind);
-/// As in `O[i] *= scale[i]`, which carries on from an earlier result.
-[[nodiscard]] bool init_reads_result(const ir::Block& block);
+/// Whether each branch of `stmt` has a store to the buffer.
+[[nodiscard]] bool stores_on_all_paths(const ir::Stmt& stmt, const ir::Buffer& buffer);
+/// Whether a reduction carries on from an earlier result: its init reads that, as `O[i] *= scale[i]` does, or may leave
+/// it as it was.
+[[nodiscard]] bool init_keeps_result(const ir::Block& block);
 /// Whether its axes are all spatial, and it reads nothing that it writes.
 [[nodiscard]] bool is_elementwise(const Site& leaf);
 /// Whether its axes are spatial or reduce, and the latter do not index what it writes. It need not have an init.

@@ -90,6 +90,11 @@ class DescriptionMatcher {
   }
 
   DescriptionMatch finish() && {
+    for (const Var& size : unknowns_) {
+      const auto needs_it = [&](const auto& entry) { return uses(product(entry.first->shape), size); };
+      if (!found_.scalars.contains(size) && std::ranges::any_of(found_.regions, needs_it))
+        refuse(cat("no loop or index of the intrinsic's description gives its size '", size->name, "' a value"));
+    }
     for (auto& [buffer, region] : found_.regions) {
       for (size_t back = 1; back <= buffer->shape.size(); ++back)
         region.ranges.end()[-back].extent = substitute(buffer->shape.end()[-back], found_.scalars);

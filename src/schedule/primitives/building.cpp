@@ -196,6 +196,14 @@ std::pair<Stmt, Place> make_stage(Program& program, Stage stage, const Span& spa
   return {nest(stage.loops, Stmt(program.tree().with_inferred_regions(std::move(block)), span)), place};
 }
 
+void insert_before(Program& program, const Site& site, const Stmt& stmt) {
+  program.update(site, [&](const Stmt& old) { return sequence({stmt, old}); });
+}
+
+void insert_after(Program& program, const Site& site, const Stmt& stmt) {
+  program.update(site, [&](const Stmt& old) { return sequence({old, stmt}); });
+}
+
 Buffer buffer_like(const Buffer& model, std::string name, Exprs shape, Scope scope) {
   return Buffer(
       {.name = std::move(name), .dtype = model->dtype, .shape = std::move(shape), .scope = scope, .span = model->span});
@@ -302,6 +310,13 @@ void require_no_jumps(const Site& loop) {
   if (is_left_early(*loop.loop())) refuse(loop, cat(loop, " holds a break, a continue or a return"));
 }
 
+void require_steady_bounds(const Site& loop, const Site& top) {
+  for (const Expr& bound : {loop.loop()->min, loop.loop()->extent}) {
+    if (bound.has_effect() || may_change_within(bound, top))
+      refuse(loop, cat("the bound ", bound, " of ", loop, " may change while it runs"), "bind it to a name first");
+  }
+}
+
 void require_plain_loop(const Site& loop) {
   const For& header = *loop.loop();
   if (header.loop_kind == LoopKind::thread) {
@@ -323,6 +338,14 @@ void require_all_instances(const Tree& tree, const Site& block) {
   }
   if (!all)
     refuse(block, cat(block, " may not run for all values of its axes, so the copy could touch other elements"));
+}
+
+const Store& require_single_store(const Site& block) {
+  const auto* store = block.block()->body.as<Store>();
+  if (!store || store->predicate) refuse(block, cat("the body of ", block, " is not a single store"));
+  if (!block.block()->matches.empty()) refuse(block, cat(block, " must use no views"));
+  if (has_effects(block.block()->body)) refuse(block, cat(block, " makes a call that has effects"));
+  return *store;
 }
 
 void require_affine(const Site& block, Facts& facts) {

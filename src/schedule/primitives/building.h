@@ -35,6 +35,10 @@ struct Stage {
 /// Numbers the block, and infers its regions.
 [[nodiscard]] std::pair<ir::Stmt, Place> make_stage(Program& program, Stage stage, const Span& span);
 
+/// These put `stmt` right beside a loop or a block, within any attribute that is around it.
+void insert_before(Program& program, const Site& site, const ir::Stmt& stmt);
+void insert_after(Program& program, const Site& site, const ir::Stmt& stmt);
+
 /// A dense buffer with memory of its own, and the element type of `model`.
 [[nodiscard]] ir::Buffer buffer_like(const ir::Buffer& model, std::string name, ir::Exprs shape, ir::Scope scope);
 /// "A_shared_dyn".
@@ -66,6 +70,10 @@ void require_plain_loop(const Site& loop);
 void require_no_jumps(const Site& loop);
 /// Refuses a block that may not run for all values of its axes.
 void require_all_instances(const Tree& tree, const Site& block);
+/// Refuses a loop whose bounds could have other values if they were evaluated again within `top`.
+void require_steady_bounds(const Site& loop, const Site& top);
+/// Refuses a block with views, or whose body is anything but one plain store of a value without effects.
+const ir::Store& require_single_store(const Site& block);
 /// Refuses a block whose axes are not dense indices over the loops around it.
 void require_affine(const Site& block, Facts& facts);
 

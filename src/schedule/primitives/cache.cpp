@@ -2,6 +2,7 @@
 
 #include "schedule/analysis/dataflow.h"
 #include "schedule/primitives/building.h"
+#include "support/numbers.h"
 
 namespace stratir::schedule {
 namespace {
@@ -119,21 +120,30 @@ Region region_of(const std::vector<Region>& regions, const Buffer& buffer) {
                                                                       : arith::whole_region(buffer);
 }
 
-bool stores_on_all_paths(const Stmt& stmt, const Buffer& buffer) {
-  if (!stmt) return false;
-  if (const auto* branch = stmt.as<If>()) {
-    return stores_on_all_paths(branch->then_body, buffer) && stores_on_all_paths(branch->else_body, buffer);
-  }
-  bool found = stmt.as<Store>() && stmt.get<Store>().buffer == buffer;
-  for_each_child(stmt, {}, [&](const Stmt& child) { found = found || stores_on_all_paths(child, buffer); });
-  return found;
-}
-
 /// Whether one may see what the other did in an earlier trip of a loop.
 bool repeat_together(const Site& a, const Site& b) {
   const Sites loops = a.loops();
   return std::any_of(loops.begin(), loops.end(),
                      [&](const Site* loop) { return loop->holds(b) && !is_integer(loop->loop()->extent, 1); });
+}
+
+/// No fewer than the elements of the buffer that one run of `stmt` stores.
+int64_t most_stores(const Stmt& stmt, const Buffer& buffer) {
+  if (const auto* store = stmt.as<Store>()) return store->buffer == buffer ? store->value.dtype().lanes : 0;
+  int64_t count = 0, trips = stmt.as<While>() ? INT64_MAX : 1;
+  if (const auto* loop = stmt.as<For>()) trips = std::max<int64_t>(as_integer(loop->extent).value_or(INT64_MAX), 0);
+  for_each_child(stmt, {}, [&](const Stmt& child) { count = saturating_sum(count, most_stores(child, buffer)); });
+  return saturating_product(count, trips);
+}
+
+/// A region is a box around what is written, which a strided loop does not fill.
+bool leaves_gaps(const Site& block, const Buffer& written) {
+  if (uses_pointer(block.stmt, written) || is_matched(block.stmt, written)) return false;
+  int64_t elements = 1;
+  for (const Range& range : region_of(block.writes(), written).ranges)
+    elements = saturating_product(elements, std::max<int64_t>(as_integer(range.extent).value_or(1), 0));
+  const int64_t stores = most_stores(block.stmt, written);
+  return stores > 0 && stores < elements;
 }
 
 void require_fresh_result(const Tree& tree, const Site& block, const Buffer& written) {
@@ -144,6 +154,9 @@ void require_fresh_result(const Tree& tree, const Site& block, const Buffer& wri
   if (any_stmt(block.stmt, is_store) && !stores_on_all_paths(block.stmt, written)) {
     refuse(block,
            cat(block, " writes '", written->name, "' only under a condition, so the copy would overwrite the rest"));
+  }
+  if (leaves_gaps(block, written)) {
+    refuse(block, cat(block, " leaves gaps in its region of '", written->name, "', which the copy would overwrite"));
   }
 }
 
@@ -219,6 +232,7 @@ Place cache_write(Program& program, const Site& block, const Buffer& written, Sc
 Places cache_inplace(Program& program, const Site& block, const Buffer& read, Scope scope) {
   if (!find_region(block.writes(), read))
     refuse(block, cat(block, " does not write '", read->name, "'"), "use cache_read");
+  if (!block.parent) refuse(block, "it is the function's outermost block");
   const Site& parent = *block.parent;
   if (block.block()->predicate ||
       !items_of(parent.loop() ? parent.loop()->body : parent.block()->body)[block.slot].same_as(block.stmt)) {

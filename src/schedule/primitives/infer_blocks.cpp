@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "arith/reduction.h"
 #include "ir/jumps.h"
@@ -28,6 +29,18 @@ bool binds_later_items(const Stmt& item) {
   if (const auto* let = item.as<Let>()) return let->value.reads_memory();
   if (const auto* allocate = item.as<Allocate>()) return allocate->buffer->scope != Scope::global;
   return !item.as<Return>() && any_stmt(item, [](const Stmt& part) { return part.as<Return>() != nullptr; });
+}
+
+/// Whether it declares a view of memory that is neither a tensor parameter nor its own, which no region could name.
+bool has_stray_view(const Stmt& body, const Function& function) {
+  std::unordered_set<Var> known;
+  for (const Param& param : function.params) {
+    if (param.buffer) known.insert(param.var);
+  }
+  return any_stmt(body, [&](const Stmt& stmt) {
+    if (const auto* allocate = stmt.as<Allocate>()) known.insert(allocate->buffer->data);
+    return stmt.as<View>() && !known.contains(stmt.get<View>().buffer->data);
+  });
 }
 
 /// Loops that each hold only the next, and whose bounds are the same in all trips.
@@ -218,11 +231,11 @@ class BlockFinder {
     const Program alone(program_.tree().function().with_body(root));
     const Site& top = alone.tree().sites().front();
     const Site& leaf = *top.leaves().front();
-    const bool calls_out = has_effects(chain.body);
+    const bool is_opaque = has_effects(chain.body) || has_stray_view(chain.body, alone.tree().function());
     std::vector<bool> is_free;
     for (const For& loop : chain.loops) {
       const auto differs = [&](const Substitution& second) { return ne(loop.var, second.at(loop.var)); };
-      is_free.push_back(!calls_out && !find_conflict(alone.tree(), top, leaf, leaf, differs));
+      is_free.push_back(!is_opaque && !find_conflict(alone.tree(), top, leaf, leaf, differs));
     }
     return is_free;
   }

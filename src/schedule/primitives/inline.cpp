@@ -10,15 +10,12 @@ namespace {
 using namespace ir;
 
 const Store& only_store(const Site& block) {
-  const auto* store = block.block()->body.as<Store>();
-  if (!store || store->predicate || !block.block()->buffers.empty() || block.block()->init) {
-    refuse(block, cat("the body of ", block, " is not a single store"));
-  }
-  if (block.writes().size() != 1 || !block.block()->matches.empty()) {
+  if (block.block()->body.as<Store>() && (block.writes().size() != 1 || !block.block()->matches.empty()))
     refuse(block, cat(block, " must write one buffer, and use no views"));
-  }
-  if (store->value.has_effect()) refuse(block, cat(block, " makes a call that has effects"));
-  return *store;
+  const Store& store = require_single_store(block);
+  if (!block.block()->buffers.empty() || block.block()->init)
+    refuse(block, cat("the body of ", block, " is not a single store"));
+  return store;
 }
 
 void require_temporary(const Site& producer, const Buffer& buffer) {
@@ -29,8 +26,10 @@ void require_temporary(const Site& producer, const Buffer& buffer) {
     refuse(producer, cat("'", buffer->name, "' is reached through a pointer or a view"));
   }
   for_each_access(scope.stmt, [&](const Access& access) {
-    if (access.buffer == buffer && !access.indices.empty() && access.indices.back().dtype().is_vector()) {
-      refuse(producer, cat("'", buffer->name, "' is accessed by vectors"));
+    if (access.buffer != buffer) return;
+    for (const Expr& index : access.indices) {
+      if (index.dtype().is_vector()) refuse(producer, cat("'", buffer->name, "' is accessed by vectors"));
+      if (index.has_effect()) refuse(producer, cat("the index ", index, " of '", buffer->name, "' has effects"));
     }
   });
 }

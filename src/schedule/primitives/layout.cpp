@@ -16,6 +16,10 @@ class Mapping {
     const Facts::Scope scope(facts);
     facts.bind(inputs);
     results_ = layout(vars_of(inputs));
+    for (const Expr& index : results_) {
+      if (!index.dtype().is_integer() || index.dtype().is_vector())
+        refuse(cat("the index map gives ", index, ", which is no integer"));
+    }
     map_ = IterMap::detect(results_, inputs, {}, facts);
     for (size_t i = 0; i < results_.size(); ++i) {
       const Range range = relax(box_of({results_[i]})[0], inputs, facts);
@@ -195,8 +199,7 @@ Buffer add_padded_copy(Program& program, const Site& block, const Buffer& buffer
                            if_then_else(inside, load(buffer, point, span), constant(buffer->dtype, 0), span), span);
   const Stmt copy = make_stage(program, std::move(stage), span).first;
   program.allocate(block.scope(), padded);
-  program.update(block.below(block.scope()),
-                 [&](const Stmt& nest) { return is_result ? sequence({nest, copy}) : sequence({copy, nest}); });
+  (is_result ? insert_after : insert_before)(program, block.below(block.scope()), copy);
   return padded;
 }
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "ir/layout.h"
+#include "ir/sharing.h"
 #include "schedule/primitives/building.h"
 
 namespace stratir::schedule {
 namespace {
 
 using namespace ir;
+
+bool can_inline(const Expr& value) { return !value.reads_memory() && !is_too_large_to_inline(value); }
 
 bool overwrites(const Stmt& stmt, const Buffer& cell) {
   const auto* store = stmt.as<Store>();
@@ -55,11 +58,11 @@ class DefinitionLifter {
     const bool sizes_memory = any_stmt(rest_, [&](const Stmt& part) {
       return (part.as<Allocate>() || part.as<View>()) && uses(part, item.get<Let>().var);
     });
-    if (var.dtype().is_handle() || (value.reads_memory() && sizes_memory)) {
+    if (var.dtype().is_handle() || (!can_inline(value) && sizes_memory)) {
       keeps_names_ = true;
       return false;
     }
-    if (!value.reads_memory()) {
+    if (can_inline(value)) {
       rest_ = substitute(rest_, {{var, value}});
       return true;
     }
@@ -92,7 +95,7 @@ class DefinitionLifter {
     const Expr value = items.front().get<Store>().value;
     const Stmt later = sequence(Stmts(items.begin() + 1, items.end()));
     const auto assigns = [&](const Stmt& part) { return part.as<Store>() && part.get<Store>().buffer == cell; };
-    if (value.reads_memory() || any_stmt(later, assigns) || has_block(later)) return false;
+    if (!can_inline(value) || any_stmt(later, assigns) || has_block(later)) return false;
     rest_ = rewrite_exprs(
         later, [&](const Expr& expr) { return expr.as<Load>() && expr.get<Load>().buffer == cell ? value : expr; });
     return true;

@@ -4,7 +4,8 @@
 namespace stratir::schedule {
 
 /// Clears the outermost statements of `root` of the definitions that would tie them together. Allocations become its
-/// buffers, or sink into the one loop that uses them. Bindings give way to their values, or to buffers if they load.
+/// buffers, or sink into the one loop that uses them. Bindings give way to their values, or to buffers if they load or
+/// are large.
 void lift_definitions(ir::Block& root);
 
 /// Whether a loop's bounds, a condition or another expression of the statement itself does so.

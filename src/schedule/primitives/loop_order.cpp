@@ -8,6 +8,8 @@
 namespace stratir::schedule {
 namespace {
 
+using namespace ir;
+
 /// Whether the block's predicate holds in the first trip alone, as when a loop of extent one was split.
 bool runs_in_one_trip(const Site& block, const Site& loop, Facts& facts) {
   if (!block.block()->predicate) return false;
@@ -15,8 +17,6 @@ bool runs_in_one_trip(const Site& block, const Site& loop, Facts& facts) {
   facts.bind(iterators_of(block.loops()));
   return !facts.may_hold({block.block()->predicate, gt(loop.loop()->var, loop.loop()->min)});
 }
-
-using namespace ir;
 
 bool contains(const Sites& sites, const Site* site) {
   return std::find(sites.begin(), sites.end(), site) != sites.end();
@@ -205,6 +205,7 @@ void reorder(Program& program, const Sites& loops) {
   }
   std::vector<For> headers;
   for (size_t i = 0; i < ordered.size(); ++i) {
+    if (ordered[i] != chain[i]) require_steady_bounds(*ordered[i], top);
     const For& header = headers.emplace_back(*ordered[i]->loop());
     const Iterators inner = iterators_of(Sites(ordered.begin() + static_cast<ptrdiff_t>(i), ordered.end()));
     if (uses_any(header.min, inner) || uses_any(header.extent, inner)) {

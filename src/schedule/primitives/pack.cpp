@@ -17,9 +17,7 @@ class Packer {
     if (!loop.holds(site) || &loop.scope() != &site.scope())
       refuse(loop, cat(loop, " is not one of the loops of ", site));
     require_self_contained(site);
-    const auto* update = block_.body.as<Store>();
-    if (!update || update->predicate || update->value.has_effect() || !block_.matches.empty())
-      refuse(site, cat("the body of ", site, " is not a single store"));
+    require_single_store(site);
     if (!is_elementwise(site) && !is_accumulation(site))
       refuse(site, cat("the runs of ", site, " may depend on their order"));
     if (block_.predicate && block_.predicate.reads_memory())
@@ -45,6 +43,10 @@ class Packer {
   Place pack_write(const Buffer& result, const Site* innermost) {
     const Exprs indices = substitute(only_indices(site_, result), new_axes_);
     require_finished_result(result);
+    for (const Expr& index : indices) {
+      if (may_change_within(index, loop_))
+        refuse(site_, cat("the index ", index, " of '", result->name, "' may change within ", loop_));
+    }
     choose_packed_loops(indices);
     const Buffer packed = make_buffer(result, result->dtype);
     for (Stmt* part : {&block_.init, &block_.body}) {
@@ -150,9 +152,8 @@ class Packer {
   }
 
   [[nodiscard]] bool can_compute_ahead(const Expr& expr) const {
-    return !uses_any(expr, other_axes_) && !any_expr(expr, [&](const Expr& part) {
-      return (part.as<Load>() && !writers_of(loop_, part.get<Load>().buffer).empty()) || part.dtype().is_handle() ||
-             (part.as_var() && program_.tree().defines_within(part.as_var(), loop_));
+    return !uses_any(expr, other_axes_) && !may_change_within(expr, loop_) && !any_expr(expr, [&](const Expr& part) {
+      return part.dtype().is_handle() || (part.as_var() && program_.tree().defines_within(part.as_var(), loop_));
     });
   }
 
@@ -179,7 +180,7 @@ class Packer {
       if (other != &site_ && (find_region(other->reads(), result) || find_region(other->writes(), result)))
         refuse(*other, cat(*other, " touches '", result->name, "' within ", loop_));
     }
-    if (block_.init ? init_reads_result(*site_.block()) : !is_elementwise(site_))
+    if (block_.init ? init_keeps_result(*site_.block()) : !is_elementwise(site_))
       refuse(site_, cat(site_, " also reads what '", result->name, "' held before"));
     for (const Site* outer : loop_.loops()) {
       if (runs_over(block_, AxisKind::reduce, *outer))
@@ -194,7 +195,7 @@ class Packer {
   }
 
   /// The parts of the block's predicate that say which places of the packed buffer it touches.
-  [[nodiscard]] Expr copy_condition(bool is_write) const {
+  [[nodiscard]] Expr copy_condition(const Stmt& copy, bool is_write) const {
     Sites others = site_.loops(loop_.parent);
     std::erase_if(others, [&](const Site* loop) { return std::ranges::count(packed_loops_, loop) > 0; });
     const Iterators dropped = iterators_of(others), packed = iterators_of(packed_loops_);
@@ -207,7 +208,11 @@ class Packer {
       }
       if (uses_any(part, packed))
         refuse(site_, cat("the condition ", part, " is on both the loops that are packed and others"));
-      if (!is_write) continue;
+      // To read more than the block does no harm, unless the condition is what keeps the index in bounds.
+      const auto may_guard = [&](const BlockAxis& axis) {
+        return uses(copy, axis.var) && uses(part, axis.value.as_var());
+      };
+      if (!is_write && std::ranges::none_of(block_.axes, may_guard)) continue;
       Facts facts(program_.tree(), *site_.parent);
       const Expr at_first = substitute(part, at_start(dropped));
       if (facts.may_hold({part, logical_not(at_first)}))
@@ -227,7 +232,7 @@ class Packer {
       headers.push_back(copy_header(*loop->loop(), cat("ax", headers.size()), values));
       headers.back().annotations = {};
     }
-    Block stage{.name = packed->name, .predicate = copy_condition(is_write), .body = copy};
+    Block stage{.name = packed->name, .predicate = copy_condition(copy, is_write), .body = copy};
     Substitution of_loops;
     for (const BlockAxis& axis : block_.axes) {
       if (!uses(copy, axis.var) && !(stage.predicate && uses(stage.predicate, axis.value.as_var()))) continue;
@@ -235,16 +240,18 @@ class Packer {
       of_loops[axis.value.as_var()] = axis.var;
     }
     // As a branch it lets the copy's loops be reordered. As a predicate it lets a consumer be inlined.
-    if (!is_write && stage.predicate)
-      stage.body = guard(substitute(std::exchange(stage.predicate, {}), of_loops), copy);
+    const Expr over_axes = substitute(stage.predicate, of_loops);
+    if (!is_write && over_axes && !uses_any(over_axes, iterators_of(loops_))) {
+      stage.body = guard(over_axes, copy);
+      stage.predicate = {};
+    }
     const Tree& tree = program_.tree();
     stage = tree.with_inferred_regions(std::move(stage));
     const Place place = program_.number(stage);
     const Stmt copies = nest(std::move(headers), renew_definitions(Stmt(std::move(stage), span()), values));
     program_.replace(site_, Stmt(tree.with_inferred_regions(block_), span()));
-    program_.update(loop_, [&](const Stmt& loop) {
-      return sequence({Stmt(Allocate{packed}, span()), is_write ? loop : copies, is_write ? copies : loop});
-    });
+    insert_before(program_, loop_, Stmt(Allocate{packed}, span()));
+    (is_write ? insert_after : insert_before)(program_, loop_, copies);
     return place;
   }
 

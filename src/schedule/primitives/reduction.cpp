@@ -94,8 +94,8 @@ class Factoring {
     std::vector<For> headers;
     for (const Site* loop : copied) headers.push_back(copy_header(*loop->loop(), loop->loop()->var->name, values));
     const Stmt first = nest(std::move(headers), substitute(Stmt(std::move(partial), site_.stmt.span()), values));
+    insert_before(program_, *copied[0], first);
     program_.replace(*reducing_[0], final_nest());
-    program_.insert(*copied[0]->parent, copied[0]->slot, first);
     return place;
   }
 
@@ -360,7 +360,7 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
     }
     // A loop that is spatial too repeats the init, which does no harm unless that reads the result.
     const Expr start = substitute(axis.value, at_start(iterators_of(loops)));
-    if (!facts.same(start, axis.domain.min) || init_reads_result(old))
+    if (!facts.same(start, axis.domain.min) || init_keeps_result(old))
       predicate = logical_and(predicate, eq(substitute(axis.value, values), axis.domain.min));
     values[axis.var] = axis.domain.min;
   }
@@ -381,7 +381,7 @@ Place decompose_reduction(Program& program, const Site& block, const Site& loop)
     update.init = {};
     read_own_results(update);
   });
-  program.update(loop, [&](const Stmt& rest) { return sequence({first, rest}); });
+  insert_before(program, loop, first);
   return place;
 }
 

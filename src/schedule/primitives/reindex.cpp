@@ -64,7 +64,7 @@ struct Detour {
     program.replace(block, Stmt(std::move(changed), span));
     program.allocate(scope, buffer);
     const auto [stmt, place] = make_stage(program, std::move(stage), span);
-    program.insert(scope, block.below(scope).slot + (is_write ? 1 : 0), stmt);
+    (is_write ? insert_after : insert_before)(program, block.below(scope), stmt);
     return place;
   }
 
@@ -107,9 +107,7 @@ Expr find_term(const Expr& value, FunctionRef<bool(const Expr&)> is_term) {
 Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& positions, bool strips_casts) {
   require_self_contained(block);
   const Block& old = *block.block();
-  const auto* update = old.body.as<Store>();
-  if (!update || update->predicate || update->value.has_effect() || !old.matches.empty())
-    refuse(block, cat("the body of ", block, " is not a single store"));
+  const Store& update = require_single_store(block);
   Iterators chosen, others = iterators_of(old);
   for (const int64_t position : positions) {
     if (position < 0 || position >= std::ssize(old.axes) ||
@@ -124,11 +122,11 @@ Place cache_term(Program& program, const Site& block, const std::vector<int64_t>
   require_all_instances(program.tree(), block);
   const Site& scope = block.scope();
   const Site& top = block.below(scope);
-  Expr term = find_term(update->value, [&](const Expr& part) {
+  Expr term = find_term(update.value, [&](const Expr& part) {
     const auto is_used = [&](const Iterator& axis) { return uses(part, axis.var); };
     const auto may_change = [&](const Expr& inner) {
       if (const auto* load = inner.as<Load>())
-        return top.loop() ? !writers_of(top, load->buffer).empty() : load->buffer->data == update->buffer->data;
+        return top.loop() ? !writers_of(top, load->buffer).empty() : load->buffer->data == update.buffer->data;
       return inner.dtype().is_handle() || (inner.as_var() && program.tree().defines_within(inner.as_var(), top));
     };
     return part.reads_memory() && !uses_any(part, others) && std::all_of(chosen.begin(), chosen.end(), is_used) &&
@@ -160,7 +158,7 @@ Place cache_term(Program& program, const Site& block, const std::vector<int64_t>
   program.replace(block, Stmt(program.tree().with_inferred_regions(std::move(changed)), span));
   program.allocate(scope, cached);
   const auto [stmt, place] = make_stage(program, std::move(stage), span);
-  program.insert(scope, top.slot, stmt);
+  insert_before(program, top, stmt);
   return place;
 }
 

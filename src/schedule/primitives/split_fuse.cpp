@@ -129,6 +129,7 @@ Stmt make_part(Program& program, const Site& loop, const Iterator& part, const s
 
 Places split(Program& program, const Site& loop, Exprs factors, bool keep_units, bool without_predicate) {
   require_plain_loop(loop);
+  require_steady_bounds(loop, loop);
   const For& old = *loop.loop();
   const std::optional<size_t> unknown = check_factors(loop, factors);
   Facts facts(program.tree(), as_integer(old.extent) ? loop.scope() : *loop.parent);

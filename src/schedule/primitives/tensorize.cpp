@@ -26,10 +26,15 @@ bool hands_on_pointer(const Stmt& body, const Buffer& view) {
 
 void require_strides(const Site& block, const Buffer& view, const Region& region, Facts& facts) {
   const Exprs assumed = strides_of(view), actual = strides_of(region.buffer);
+  Substitution sizes;
   for (size_t back = 1; back <= assumed.size(); ++back) {
-    const Expr& stride = assumed.end()[-back];
-    if (!as_integer(stride) || is_integer(view->shape.end()[-back], 1) || facts.same(stride, actual.end()[-back]))
-      continue;
+    if (const Var size = view->shape.end()[-back].as_var()) sizes[size] = region.ranges.end()[-back].extent;
+  }
+  const auto is_free = [&](const Expr& part) { return part.as_var() && !sizes.contains(part.as_var()); };
+  for (size_t back = 1; back <= assumed.size(); ++back) {
+    if (any_expr(assumed.end()[-back], is_free) || is_integer(region.ranges.end()[-back].extent, 1)) continue;
+    const Expr stride = substitute(assumed.end()[-back], sizes);
+    if (facts.same(stride, actual.end()[-back])) continue;
     refuse(block,
            cat("the implementation takes '", view->name, "' to have the stride ", stride, " where '",
                region.buffer->name, "' has ", actual.end()[-back]),
