@@ -10,6 +10,10 @@ namespace {
 using ir::BinaryOp;
 using ir::Intrinsic;
 
+/// Calls are written out. Both limits lie above what lowering takes.
+constexpr int max_call_depth = 128;
+constexpr int max_calls = 1 << 18;
+
 /// Takes the marks of a type or of a fast version off a name of C's or CUDA's: "__expf", "hexp", "sqrtf".
 const MathFunction* find_external_math(std::string_view name) {
   if (name.starts_with("__")) name.remove_prefix(2);
@@ -114,9 +118,14 @@ Compiler::Regs Compiler::inline_call(const ir::Expr& expr) {
   const auto& call = expr.get<ir::Call>();
   const ir::Function* callee = module_ ? module_->find(call.name) : nullptr;
   if (!callee) throw Error(expr.span(), cat("there is no function '", call.name, "' to call"));
+  int depth = 0;
   for (const Frame* frame = frame_; frame; frame = frame->caller) {
     if (frame->function == callee)
       throw Error(expr.span(), cat("'", call.name, "' calls itself, which is not supported"));
+    if (++depth > max_call_depth) throw Error(expr.span(), cat("calls are nested more than ", max_call_depth, " deep"));
+  }
+  if (++calls_ > max_calls) {
+    throw Error(expr.span(), cat("with its calls written out, this function has more than ", max_calls, " calls"));
   }
   if (call.args.size() != callee->params.size()) {
     throw Error(expr.span(),

@@ -176,6 +176,7 @@ class Compiler {
   std::vector<Usage> usages_;
   std::deque<ir::Function> expanded_;  ///< Keeps alive the nodes that the frames know by their addresses.
   int tenants_ = 0;
+  int calls_ = 0;
   Code extents_;         ///< Of the present kernel.
   Axes sized_axes_ = 0;  ///< The real axes that `extents_` has.
 };

@@ -5,6 +5,7 @@ namespace stratir::sim {
 void Shadow::reserve(size_t cells) {
   writes_.reserve(cells * sizeof(Stamp));
   first_writes_.reserve(cells * sizeof(Stamp));
+  replaced_.reserve(cells * sizeof(Stamp));
   reads_.reserve(cells * sizeof(Readers));
 }
 
@@ -40,11 +41,18 @@ Stamp Shadow::write(size_t cell, Stamp stamp, bool same_value, const Order& orde
   const Stamp rival = order.unordered(last, thread) ? last : is_several && order.unordered(first, thread) ? first : 0;
   const bool is_atomic = (stamp & stamps::atomic) != 0;
   Stamp reads_count_before = ~Stamp{0};
+  const auto commutes_with = [&](Stamp other) {
+    return is_atomic == ((other & stamps::atomic) != 0) && (is_atomic || same_value);
+  };
+  Stamp& replaced = replaced_.as<Stamp>()[cell];
   if (rival == 0) {
+    if (last >= order.launch && !commutes_with(last)) replaced = last;
     last = stamp;
-  } else if (is_atomic != ((rival & stamps::atomic) != 0) || !(is_atomic || same_value)) {
+  } else if (!commutes_with(rival)) {
     last = stamp;
     return rival;
+  } else if (order.unordered(replaced, thread)) {
+    return replaced;
   } else {
     if (!is_several) first = last;
     if (!is_atomic) {

@@ -103,6 +103,7 @@ class Shadow {
 
   Pages writes_;
   Pages first_writes_;  ///< Where a write is one of several, the first of them.
+  Pages replaced_;      ///< The write before a run of atomics or of equal values, such as the zero that starts a sum.
   Pages reads_;
   bool was_read_ = false;
   bool expects_writes_ = false;

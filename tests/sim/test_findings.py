@@ -106,6 +106,25 @@ def test_blocks_have_no_order(body):
     assert sorted(race.blocks) == [(0, 0, 0), (1, 0, 0)]
 
 
+@pytest.mark.parametrize("update", ["T.atomic_add(T.address_of(Y[0, 0]), X[b, t])", "Y[0, 0] = 1"])
+def test_the_store_that_starts_a_sum_or_a_flag_races_with_whoever_does_not_wait_for_it(update):
+    body = f"if b == 0 and t == 0:\n    Y[0, 0] = 0\nif t == 0:\n    {update}\nif t == 1:\n    {update}"
+    race = findings(kernel(body))[0]
+    assert (race.kind, race.blocks, race.lines[1]) == ("race", ((1, 0, 0), (0, 0, 0)), FIRST_LINE + 1)
+    assert only(kernel(body, blocks=1, explicit=True)).threads == ((1, 0, 0), (0, 0, 0))
+    assert not findings(kernel(body, blocks=1))
+
+
+@pytest.mark.parametrize(("depth", "calls", "limit"), [(200, 1, "128 deep"), (40, 2, "262144 calls")])
+def test_calls_are_written_out_up_to_a_limit(depth, calls, limit):
+    text = "@I.ir_module\nclass M:\n"
+    for i in range(depth):
+        body = "; ".join([f"M.f{i + 1}(a)"] * calls) if i + 1 < depth else "T.evaluate(a)"
+        text += f"    @T.prim_func\n    def f{i}(a: T.int32):\n        {body}\n"
+    with pytest.raises(stratir.Error, match=limit):
+        stratir.check(from_source(text), function="f0")
+
+
 def test_arguments_that_overlap_race_by_address():
     memory = np.arange(129, dtype="int32")
     x, y = memory[1:].reshape(2, 64), memory[:-1].reshape(2, 64)
