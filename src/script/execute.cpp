@@ -192,7 +192,7 @@ void Interpreter::execute_with(const Node& node) {
 void Interpreter::execute_assert(const Node& node) {
   const Object test = evaluate(node[0]);
   if (active_->dialect == Dialect::python) {
-    if (!truthy(test)) throw Error(cat("this assertion fails ", message_of(evaluate(node[1]))));
+    if (!truthy(test)) throw Error(cat("this assertion fails", node[1] ? ": " : "", message_of(evaluate(node[1]))));
     return;
   }
   ir::Assert assertion{to_condition(test, span(node[0])), message_of(evaluate(node[1]))};

@@ -83,6 +83,7 @@ class Interpreter {
   [[nodiscard]] const Binding* find_binding(std::string_view name) const;
   [[nodiscard]] std::optional<Object> find(std::string_view name);
   [[nodiscard]] Object lookup(const Node& name);
+  void check_spelling(std::string_view name);
   void bind(std::string_view name, Object value, bool is_fixed = false);
   void scoped(FunctionRef<void()> run);
   void for_each_target(const Node& target, const Object& value, FunctionRef<void(const Node&, const Object&)> each);
@@ -155,6 +156,7 @@ class Interpreter {
   /// Variables that have a name in the script. Assigning any other only names it.
   std::unordered_set<ir::Var> named_;
   std::unordered_set<ir::Buffer> scalars_;
+  std::unordered_map<std::string, std::string> spellings_;  ///< Of names beyond ASCII, by their normal form.
 };
 
 /// The last module of a file, or else its one function, or else a module of its functions.

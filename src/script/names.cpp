@@ -60,7 +60,19 @@ Object Interpreter::lookup(const Node& name) {
   throw near.empty() ? std::move(error) : std::move(error).help(cat("did you mean '", near, "'?"));
 }
 
+/// Python takes names that differ only in their Unicode form for one, and here they would be two.
+void Interpreter::check_spelling(std::string_view name) {
+  if (!active_->host || std::none_of(name.begin(), name.end(), [](char c) { return (c & 0x80) != 0; })) return;
+  const Object normal =
+      ask_host("__import__('unicodedata').normalize('NFKC', a)", make_text(std::string(name)), {}, "");
+  const std::string& first = spellings_.try_emplace(to_text(normal), name).first->second;
+  if (first == name) return;
+  throw Error(cat("'", name, "' and '", first, "' are one name to Python, and are spelt with different characters"))
+      .help("copy one spelling over the other");
+}
+
 void Interpreter::bind(std::string_view name, Object value, bool is_fixed) {
+  check_spelling(name);
   value.is_meta = false;
   if (const ir::Var var = value.expr() ? value.expr().as_var() : ir::Var()) named_.insert(var);
   if (const auto* buffer = value.as<ir::Buffer>()) {

@@ -7,9 +7,24 @@
 #include "support/error.h"
 
 namespace stratir::script {
+namespace {
+
+/// Names may hold any character beyond ASCII, so a pasted look-alike shows only as some other error on its line.
+Interpreter::Definitions read_definitions(Interpreter& interpreter, const Ref<Source>& source, const Ref<Host>& host,
+                                          bool checked) {
+  try {
+    return interpreter.read_file(source, host, checked);
+  } catch (Error& error) {
+    std::string remark = error.span() ? remark_on_look_alike(error.span().line_text()) : "";
+    if (remark.empty()) throw;
+    throw std::move(error).help(std::move(remark));
+  }
+}
+
+}  // namespace
 
 Object read_program(Interpreter& interpreter, const Ref<Source>& source, const Ref<Host>& host, bool checked) {
-  const Interpreter::Definitions definitions = interpreter.read_file(source, host, checked);
+  const Interpreter::Definitions definitions = read_definitions(interpreter, source, host, checked);
   if (definitions.empty()) {
     throw Error(cat("'", source->name(), "' defines no function")).help("put @T.prim_func above a `def`");
   }

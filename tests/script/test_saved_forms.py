@@ -57,6 +57,30 @@ def test_a_file_may_declare_its_encoding(tmp_path):
     path = tmp_path / "latin.py"
     path.write_bytes(("# coding: latin-1\n" + TEXT.replace("size", "größe")).encode("latin-1"))
     assert_same(runpy.run_path(str(path))["main"], from_source(TEXT))
+    assert "läufer" in from_source(path.read_bytes().replace(b"row", b"l\xe4ufer")).script()
+
+
+def test_a_comment_in_another_encoding_is_passed_over(tmp_path):
+    path = tmp_path / "windows.py"
+    path.write_bytes(TEXT.replace("+ 1", "+ 1  # größer").encode("cp1252"))
+    assert_same(runpy.run_path(str(path))["main"], from_source(TEXT))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (TEXT + "\tA[0] = 1\n", "tabs and spaces are mixed"),
+        (TEXT.replace("        A", "\tA"), "tabs and spaces are mixed"),
+        (TEXT.replace("* 2 ", "* \\ \n 2"), "backslash"),
+        (TEXT + "\u00a0" * 4 + "A[0] = 1\n", "no-break space"),
+        (TEXT.replace('"float32"', "\u201cfloat32\u201d"), "curly quote"),
+        (TEXT.replace("+", "\u2212"), "minus sign"),
+        (TEXT + "    \u00b5 = A[0]\n    \u03bc = \u00b5 + 1\n", "one name to Python"),
+    ],
+)
+def test_a_text_that_is_not_what_it_looks_like_is_named(text, cause):
+    with pytest.raises(stratir.Error, match=cause):
+        from_source(text)
 
 
 def test_utf16_is_named():

@@ -7,6 +7,7 @@ from stratir._errors import Error as _Error
 from stratir.script import _define as _define
 from stratir.script._language import Language as _Language
 from stratir.script._scope import Scope as _Scope
+from stratir.script._source import as_utf8 as _as_utf8
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,5 +36,5 @@ def from_source(
     """
     if not isinstance(text, str | bytes):
         raise _Error(f"from_source takes the text of a script, and got a value of type '{type(text).__name__}'")
-    file = _core.ScriptFile(file_name, text if isinstance(text, bytes) else text.encode("utf-8", "replace"))
+    file = _core.ScriptFile(file_name, _as_utf8(text) if isinstance(text, bytes) else text.encode("utf-8", "replace"))
     return _core.read_program(_Scope(file, [dict(extra_vars or {})]), check_well_formed)

@@ -46,10 +46,21 @@ def _status_of(name: str) -> tuple[int, int, int] | None:
 def _read_utf8(name: str) -> bytes | None:
     try:
         with open(name, "rb") as file:
-            text = file.read()
-        text.decode("utf-8")
-    except (OSError, UnicodeDecodeError):
+            return as_utf8(file.read())
+    except OSError:
         return None
+
+
+def as_utf8(text: bytes) -> bytes:
+    """Follows a declared encoding. Stray bytes are kept, since Python allows them in comments."""
+    try:
+        text.decode("utf-8")
+    except UnicodeDecodeError:
+        import contextlib
+        from importlib.util import decode_source
+
+        with contextlib.suppress(SyntaxError, UnicodeError):
+            return decode_source(text).encode()
     return text
 
 

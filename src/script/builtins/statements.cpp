@@ -136,7 +136,7 @@ Object assertion(Call& call) {
 
 Object static_assertion(Call& call) {
   if (!truthy(call["condition"]))
-    throw Error(cat("this assertion fails ", call.has("message") ? to_text(call["message"]) : ""));
+    throw Error(cat("this assertion fails", call.has("message") ? ": " + to_text(call["message"]) : ""));
   return {};
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <compare>
 
 #include "script/limits.h"
 #include "support/error.h"
@@ -129,13 +130,32 @@ Token Lexer::next() {
 
 Token Lexer::line_end() {
   Token result = token(Token::Kind::line_end, at_);
-  int column = 0;
+  Indentation indentation;
+  auto& [column, characters] = indentation;
   for (skip_comment(); at_ < text_.size() && is_one_of(peek(), " \t\f\n"); skip_comment()) {
     const char c = text_[at_++];
     column = c == ' ' ? column + 1 : c == '\t' ? (column / tab_stop + 1) * tab_stop : 0;
+    characters = column == 0 ? 0 : characters + 1;
   }
   result.next_indent = at_ == text_.size() ? -1 : column;
+  if (result.next_indent >= 0) check_tabs(indentation);
   return result;
+}
+
+/// As in Python, the nesting must be the same however wide a tab is.
+void Lexer::check_tabs(Indentation indentation) {
+  while (!open_indentations_.empty() && open_indentations_.back().column > indentation.column) {
+    open_indentations_.pop_back();
+  }
+  if (!open_indentations_.empty()) {
+    const Indentation& outer = open_indentations_.back();
+    if ((indentation.column <=> outer.column) != (indentation.characters <=> outer.characters)) {
+      throw Error(Span{source_, at_, at_ + 1}, "tabs and spaces are mixed, so the nesting of this line is ambiguous")
+          .help("indent all lines with spaces, or all with tabs");
+    }
+    if (indentation.column == outer.column) return;
+  }
+  open_indentations_.push_back(indentation);
 }
 
 Token Lexer::number() {
@@ -179,10 +199,33 @@ Token Lexer::symbol() {
   } else if (is_one_of(c, "+-*/%@&|^<>=!")) {
     if (is_one_of(c, "*/<>") && peek() == c) ++at_;
     if (peek() == '=') ++at_;
+  } else if (c == '\\') {
+    fail(begin, "a backslash that continues a line must be its last character");
   } else if (!is_one_of(c, ",:;.~")) {
     fail(begin, cat("the character ", quote(text_.substr(begin, 1)), " has no meaning here"));
   }
   return token(Token::Kind::symbol, begin);
+}
+
+std::string remark_on_look_alike(std::string_view line) {
+  constexpr std::pair<std::string_view, std::string_view> look_alikes[] = {
+      {"\u00A0", "a no-break space"},
+      {"\u3000", "a full-width space"},
+      {"\u200B", "a zero-width space"},
+      {"\uFEFF", "a byte order mark"},
+      {"\u2018", "a curly quote"},
+      {"\u201C", "a curly quote"},
+      {"\u2013", "a dash"},
+      {"\u2212", "a typographic minus sign"},
+      {"\uFF08", "a full-width bracket"},
+      {"\uFF0C", "a full-width comma"},
+      {"\uFF1A", "a full-width colon"},
+  };
+  const std::string_view code = line.substr(0, line.find('#'));
+  for (const auto& [character, name] : look_alikes) {
+    if (code.find(character) != std::string_view::npos) return cat("this line holds ", name, ": retype it in ASCII");
+  }
+  return {};
 }
 
 std::string decode_text(const Span& token) {

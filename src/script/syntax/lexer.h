@@ -32,12 +32,18 @@ class Lexer {
   Token next();
 
  private:
+  struct Indentation {
+    int column = 0;
+    int characters = 0;
+  };
+
   [[nodiscard]] char peek(uint32_t ahead = 0) const;
   [[noreturn]] void fail(uint32_t at, std::string cause) const;
   [[nodiscard]] Token token(Token::Kind kind, uint32_t begin) const;
   void skip_comment();
   void skip_blanks();
   Token line_end();
+  void check_tabs(Indentation indentation);
   Token number();
   Token quoted(uint32_t begin);
   Token symbol();
@@ -47,7 +53,11 @@ class Lexer {
   uint32_t at_;
   bool started_ = false;
   std::vector<uint32_t> open_brackets_;
+  std::vector<Indentation> open_indentations_;
 };
+
+/// A remark on a character in `line` that a word processor or a web page puts in the place of Python's, or nothing.
+[[nodiscard]] std::string remark_on_look_alike(std::string_view line);
 
 /// The value of a quoted token, with its escapes undone.
 [[nodiscard]] std::string decode_text(const Span& token);
