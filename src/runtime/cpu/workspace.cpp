@@ -35,15 +35,9 @@ struct Stack {
 };
 
 thread_local Stack stack;
-/// Apart from the stack, so that reading it needs no constructor.
+/// Apart from the stack, so that reading them needs no constructor.
 thread_local size_t depth = 0;
-
-void* pop() {
-  Block& block = stack.blocks[--depth];
-  void* const memory = block.memory;
-  if (stack.bytes > most_kept_bytes) stack.empty(block);
-  return memory;
-}
+thread_local bool has_excess = false;
 
 }  // namespace
 
@@ -67,20 +61,30 @@ void* allocate_workspace(int64_t bytes) noexcept {
     if (!block.memory) return nullptr;
     block.bytes = bytes;
     stack.bytes += bytes;
+    has_excess = stack.bytes > most_kept_bytes;
   }
   ++depth;
   return block.memory;
 }
 
 void release_workspace(void* memory) noexcept {
-  while (depth > 0 && pop() != memory) {
+  while (depth > 0 && stack.blocks[--depth].memory != memory) {
   }
+}
+
+// Apart from `release_workspace`, so that a kernel's loop does not get its memory from the system in each trip.
+void trim_workspace() noexcept {
+  if (!has_excess) return;
+  for (size_t i = stack.blocks.size(); i > depth && stack.bytes > most_kept_bytes; --i)
+    stack.empty(stack.blocks[i - 1]);
+  has_excess = stack.bytes > most_kept_bytes;
 }
 
 WorkspaceScope::WorkspaceScope() noexcept : depth_(depth) {}
 
 WorkspaceScope::~WorkspaceScope() {
-  while (depth > depth_) pop();
+  depth = depth_;
+  trim_workspace();
 }
 
 }  // namespace stratir::runtime

@@ -11,8 +11,10 @@ namespace stratir::runtime {
 [[nodiscard]] void* allocate_workspace(int64_t bytes) noexcept;
 /// Also releases all that the thread allocated after `memory`.
 void release_workspace(void* memory) noexcept;
+/// Gives released blocks back to the system, as far as the thread keeps too many bytes.
+void trim_workspace() noexcept;
 
-/// Releases whatever the thread allocates while this lasts.
+/// Releases whatever the thread allocates while this lasts. It then trims.
 class WorkspaceScope {
  public:
   WorkspaceScope() noexcept;
