@@ -19,7 +19,7 @@ struct Abilities {
   bool has_scaling = false;         ///< `scale_function` is one instruction, where registers have 64 bytes.
 
   /// Whether a math function, a bit function or an atomic is there for the types of this call. Every emitter needs
-  /// sqrt, floor, ceil, trunc, nearbyint, pow, log2, the trigonometric and hyperbolic functions, `abs` of floats,
+  /// sqrt, floor, ceil, trunc, pow, log2, the trigonometric and hyperbolic functions, `abs` of floats,
   /// `bit_not`, `reinterpret`, and a compare-and-exchange that compares bits.
   bool (*has_call)(const ir::Call& call, const Target& target) = nullptr;
 };

@@ -100,6 +100,8 @@ class MathExpander final : public Binder {
     switch (intrinsic) {
       case Intrinsic::round:
         return unary(Intrinsic::nearbyint, x);
+      case Intrinsic::nearbyint:
+        return round_to_even(x);
       case Intrinsic::rsqrt:
         return quotient(one, unary(Intrinsic::sqrt, x));
       case Intrinsic::sigmoid:
@@ -160,6 +162,15 @@ class MathExpander final : public Binder {
       default:
         return {};
     }
+  }
+
+  Expr round_to_even(const Expr& x) {
+    const Expr size = share(unary(Intrinsic::abs, x), "size");
+    const Expr below = share(unary(Intrinsic::floor, size), "below");
+    const Expr middle = share(below + like(x, 0.5), "middle");
+    const Expr is_odd = ne(unary(Intrinsic::floor, below * like(x, 0.5)), below * like(x, 0.5));
+    const Expr goes_up = logical_and(gt(size, below), select(is_odd, ge(size, middle), gt(size, middle)));
+    return call(Intrinsic::copysign, {select(goes_up, below + like(x, 1), below), x});
   }
 
   /// Near zero, 1 + x would lose the digits of x, so a series stands in.

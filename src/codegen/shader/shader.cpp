@@ -26,7 +26,6 @@ bool has_call(const Call& function, const Target& /*target*/) {
     case Intrinsic::floor:
     case Intrinsic::ceil:
     case Intrinsic::trunc:
-    case Intrinsic::nearbyint:
     case Intrinsic::fma:
     case Intrinsic::bit_not:
     case Intrinsic::atomic_compare_exchange:
@@ -39,6 +38,7 @@ bool has_call(const Call& function, const Target& /*target*/) {
     case Intrinsic::log2:
     case Intrinsic::pow:
     case Intrinsic::popcount:
+    case Intrinsic::nearbyint:  // lavapipe rounds ties of float64 towards zero.
       return operand.bits == 32;
     case Intrinsic::atan2:  // It is undefined at the origin.
     case Intrinsic::tanh:   // Drivers divide two exponentials, which gives NaN for a large operand.
