@@ -248,16 +248,22 @@ Stmt kernel_to_loops(const Stmt& stmt) {
 bool writes_in_a_divergent_loop(const Stmt& kernel) {
   const memory::Outline outline(kernel);
   const memory::Uniformity uniformity(outline, memory::Uniformity::Group::block);
-  return std::any_of(outline.uses().begin(), outline.uses().end(), [&](const memory::Outline::Use& use) {
-    if (!use.may_write() || outline.storages()[use.storage].scope == Scope::local) return false;
-    for (int step = outline[use.step].loop; step != memory::none; step = outline[step].loop) {
-      const auto* loop = outline[step].stmt.as<For>();
-      if (uniformity.diverges(step) ||
-          (uniformity.is_partial(step) && (loop->min.reads_memory() || loop->extent.reads_memory())))
-        return true;
+  std::vector<bool> diverges(outline.steps());
+  for (int step = 0; step < outline.steps(); ++step) {
+    const Stmt& stmt = outline[step].stmt;
+    const auto* loop = stmt.as<For>();
+    const bool loads_bounds = loop && (loop->min.reads_memory() || loop->extent.reads_memory());
+    diverges[step] = uniformity.diverges(step) || (uniformity.is_partial(step) && loads_bounds);
+    if (!uniformity.is_partial(step) || !(stmt.as<Jump>() || stmt.as<Return>())) continue;
+    for (int left = outline[step].loop; left != memory::none; left = outline[left].loop) diverges[left] = true;
+  }
+  for (const memory::Outline::Use& use : outline.uses()) {
+    if (!use.may_write() || outline.storages()[use.storage].scope == Scope::local) continue;
+    for (int loop = outline[use.step].loop; loop != memory::none; loop = outline[loop].loop) {
+      if (diverges[loop]) return true;
     }
-    return false;
-  });
+  }
+  return false;
 }
 
 /// Each thread runs such a loop alone, so one that would get a barrier on a GPU is first made the same for all.

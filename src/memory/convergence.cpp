@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "ir/build.h"
@@ -30,8 +31,11 @@ enum class Exit : uint8_t { next_trip, loop, kernel };
 /// Replaces the jumps of one kind by a flag that is cleared, and that guards all which they would have skipped.
 class JumpFlagger {
  public:
-  explicit JumpFlagger(Exit exit)
-      : exit_(exit), flag_(scalar_buffer(exit == Exit::next_trip ? "in_trip" : "running", dtypes::boolean)) {}
+  /// Of the returns it replaces only these, since a flag would make a loop that all threads leave together ragged.
+  explicit JumpFlagger(Exit exit, std::unordered_set<const StmtNode*> returns = {})
+      : exit_(exit),
+        returns_(std::move(returns)),
+        flag_(scalar_buffer(exit == Exit::next_trip ? "in_trip" : "running", dtypes::boolean)) {}
 
   /// `scope` is the kernel's body, the loop, or the loop's body, as the kind of jump has it.
   Stmt apply(const Stmt& scope) {
@@ -69,7 +73,7 @@ class JumpFlagger {
 
   Stmt flag_item(const Stmt& stmt) {
     const auto* jump = stmt.as<Jump>();
-    if (exit_ == Exit::kernel ? stmt.as<Return>() != nullptr : jump && jump->leaves_loop == (exit_ == Exit::loop)) {
+    if (exit_ == Exit::kernel ? returns_.contains(stmt.node()) : jump && jump->leaves_loop == (exit_ == Exit::loop)) {
       return set(false, stmt.span());
     }
     if (const auto* branch = stmt.as<If>()) {
@@ -86,6 +90,7 @@ class JumpFlagger {
   }
 
   Exit exit_;
+  std::unordered_set<const StmtNode*> returns_;
   Buffer flag_;
 };
 
@@ -102,15 +107,16 @@ class JumpRemover final : public StepRewriter {
       } else if (outline[step].stmt.as<Return>()) {
         int from = step;
         while (outline[from].loop != none) from = outline[from].loop;
-        returns_ = returns_ || from < last_meeting;
+        if (from < last_meeting) returns_.insert(outline[step].stmt.node());
       }
     }
   }
 
   Stmt run(const Stmt& kernel) {
     const Stmt result = loops_.empty() ? kernel : rewrite(kernel);
-    if (!returns_) return result;
-    return rewrite_kernel_body(result, [](const Stmt& body) { return JumpFlagger(Exit::kernel).apply(body); });
+    if (returns_.empty()) return result;
+    return rewrite_kernel_body(result,
+                               [&](const Stmt& body) { return JumpFlagger(Exit::kernel, returns_).apply(body); });
   }
 
  private:
@@ -128,7 +134,7 @@ class JumpRemover final : public StepRewriter {
   }
 
   std::unordered_map<int, Jumps> loops_;
-  bool returns_ = false;
+  std::unordered_set<const StmtNode*> returns_;
 };
 
 /// Pushes conditions down to the statements between the meetings. `active` is null where all threads are.

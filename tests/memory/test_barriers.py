@@ -218,6 +218,15 @@ VOTED = {
         "if t < n - 1:",
         *indented(["s = n", "while s != 1:", *EXCHANGE, "    s //= 2"]),
     ],
+    "a while that all leave, before a return": [
+        *HALVING,
+        "    if s == 1:",
+        "        return",
+        "if t > 5:",
+        "    return",
+        "S[t] += 1",
+        "Y[t] += S[7 - t]",
+    ],
     "a while that some threads leave": [*HALVING, "    if t == s:", "        break"],
     "a bound that is loaded under a branch": ["if t < 5:", *indented(["for s in range(2, P[n] + 2):", *EXCHANGE])],
     "one in another": [

@@ -14,7 +14,7 @@ from stratir.script import from_source
 @pytest.mark.parametrize("wild", [False, True])
 @pytest.mark.parametrize("seed", range(40))
 def test_a_built_kernel_is_free_of_races_and_equals_the_unplanned_one(seed, wild):
-    run_both(kernel_of(Structured(random.Random(seed), wild).lines), ["cuda", "vulkan"][seed % 2])
+    run_both(kernel_of(Structured(random.Random(seed), wild).lines), ["cuda", "vulkan", "cpu"][seed % 3])
 
 
 @pytest.mark.parametrize("seed", range(40))
