@@ -66,3 +66,9 @@ def test_a_warp_follows_memory_where_few_rows_lie_side_by_side(shape):
 def test_a_half_softmax_needs_no_exact_division_and_no_test_for_nan(tmp_path):
     ptx = ptx_of(stratir.build(stratir.autoschedule(WIDE["half softmax"][0]().program, "cuda"), "cuda"), tmp_path)
     assert set(re.findall(r"\b(?:div|max)\.\w+\.f32", ptx)) == {"div.full.f32", "max.NaN.f32"}
+
+
+def test_a_matrix_of_few_columns_is_read_by_vectors():
+    case = ops.matmul(40, 4, 256)
+    (kernel,) = _counters.count(stratir.autoschedule(case.program, "cuda").mod, *case.arguments())
+    assert {counter.width for counter in kernel.counters if counter.buffer in ("X0", "X1")} == {16}

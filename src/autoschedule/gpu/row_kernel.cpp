@@ -185,22 +185,24 @@ class RowKernel {
     if (lanes > 1) stage.reduces() || plan_.rows_are_fast ? sch_.unroll(lane) : sch_.vectorize(lane);
   }
 
+  /// Its vectors lie along the columns, or along a thread's own rows, as in a matrix of few columns.
+  [[nodiscard]] int64_t lanes_in_a_step(const RowStage& stage, const Stream& stream) const {
+    const Nest& nest = stage.nest;
+    const auto row = std::ranges::find(stage.rows, stream.fast);
+    if (row == stage.rows.end())
+      return nest.aligned_lanes(stream, stage.columns, std::max<int64_t>(plan_.column_lanes / stream.pack, 1));
+    if (!stream.uses(nest.axes[stage.columns.back()].var)) return 1;
+    return nest.aligned_lanes(stream, {stream.fast}, power_of_two_below(plan_.tiles[row - stage.rows.begin()]));
+  }
+
   /// The terms of a reduction are added one by one, so they pass through registers.
   void load_by_vectors(const RowStage& stage, const Handle& step) {
     for (const Stream& stream : stage.nest.streams) {
       if (stream.is_store || !stream.is_alone || stream.buffer->scope == ir::Scope::local ||
           std::ranges::any_of(stream.indices, &ir::Expr::reads_memory))
         continue;
-      const int64_t wanted = plan_.column_lanes / stream.pack;
-      const auto row = std::ranges::find(stage.rows, stream.fast);
-      const bool has_vectors =
-          row != stage.rows.end()
-              ? stream.uses(stage.nest.axes[stage.columns.back()].var) &&
-                    stage.nest.aligned_lanes(stream, {stream.fast},
-                                             power_of_two_below(plan_.tiles[row - stage.rows.begin()])) > 1
-              : stage.nest.aligned_lanes(stream, stage.columns, wanted) > 1;
-      if (!has_vectors) continue;
-      int64_t values = std::max<int64_t>(wanted, 1);
+      if (lanes_in_a_step(stage, stream) == 1) continue;
+      int64_t values = std::max<int64_t>(plan_.column_lanes / stream.pack, 1);
       for (const int64_t tile : plan_.tiles) values *= tile;
       copy_to_registers(stage.nest.block, stream.buffer, step, values, true);
     }
