@@ -56,6 +56,14 @@ def test_a_rule_takes_only_its_own_kind(case, fitting):
             case.assert_right(stratir.build(sch.mod, "cuda"))
 
 
+def test_the_rule_for_tensor_cores_has_its_own_name():
+    case = ops.matmul(16, 16, 32, dtype="float16")
+    with tvm.target.Target("cuda"):
+        built = stratir.build(dl.ApplyDefaultSchedule(dl.gpu.matmul.MatmulTensorization())(module_of(case)), "cuda")
+    assert "mma.sync" in built.source
+    case.assert_right(built)
+
+
 def test_a_low_batch_needs_no_tiles():
     case = ops.quantised("3", 16, 256)
     with tvm.target.Target("cuda"):
@@ -79,6 +87,8 @@ def test_rules_of_the_user_take_their_turn():
             [last] = dl.try_inline_contiguous_spatial(sch, dl.normalize_prim_func(sch))
             assert (last.dom_kind(), last.dom(), last.is_reduction()) == ("SS", [3, 8], False)
             sch.bind(last.iters[0].loop_rv, "blockIdx.y")
+            assert dl.base.get_extent(sch, last.iters[1].loop_rv) == 8
+            dl.base.auto_vectorize(sch, last.iters[1].loop_rv, 4)
             return [sch]
 
     @dl.ScheduleRule.from_callable("Declines")
@@ -88,7 +98,7 @@ def test_rules_of_the_user_take_their_turn():
     case = ops.chain((3, 1, 8))
     with tvm.target.Target("cuda"):
         mod = dl.ApplyDefaultSchedule(declines, dl.gpu.Matmul(), OneBlockARow(), dl.gpu.Fallback())(module_of(case))
-    assert "blockIdx.y" in mod.script()
+    assert "blockIdx.y" in mod.script() and "T.vectorized(4)" in mod.script()
     case.assert_right(stratir.build(mod, "cuda"))
 
 

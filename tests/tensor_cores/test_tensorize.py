@@ -203,7 +203,7 @@ def test_the_registry():
 
 
 def test_each_constant_of_tvm_names_an_intrinsic():
-    names = {name for constant, name in cuda.CONSTANTS.items() if constant.endswith("_INTRIN")}
+    names = {name for constant, name in cuda.CONSTANTS.items() if "_INTRIN" in constant}
     missing = {name for name in names if TensorIntrin.get(name, allow_missing=True) is None}
     assert missing == {"mma_ldmatrix_i8_a_trans", "mma_ldmatrix_i8_a_trans_dyn"}
 

@@ -108,7 +108,10 @@ GPU: dict[str, Any] = {
     "GEMV": _rule("GEMV", GPUScheduleRule, "gemv"),
     "GeneralReduction": _rule("GeneralReduction", GPUScheduleRule, "reduction"),
     "LowBatchGEMV": LowBatchGEMV,
-    "Matmul": _rule("Matmul", GPUScheduleRule, "matmul", "symbolic_matmul"),
+    **{
+        name: _rule(name, GPUScheduleRule, "matmul", "symbolic_matmul")
+        for name in ("Matmul", "MatmulTensorization", "MatmulInt8Tensorization")
+    },
     "RMSNorm": _rule("RMSNorm", GPUScheduleRule, "reduction"),
     "Reduction": _rule("Reduction", GPUScheduleRule, "gemv", "reduction"),
     "Transpose": _rule("Transpose", GPUScheduleRule, "transpose"),

@@ -13,7 +13,9 @@ __all__ = [
     "BlockInfo",
     "IterInfo",
     "SBlockInfo",
+    "auto_vectorize",
     "get_block_info",
+    "get_extent",
     "get_root_block",
     "get_sblock_info",
     "max_threads_per_block",
@@ -65,14 +67,25 @@ def get_root_block(sch: Schedule, func_name: str = "main") -> BlockRV:
     return sch.get_block(root.name_hint, func_name)
 
 
-def _extent(axis: Any) -> Any:
-    return int(axis.dom.extent) if is_constant(axis.dom.extent) else axis.dom.extent
+def _plain(extent: Any) -> Any:
+    return int(extent) if is_constant(extent) else extent
+
+
+def get_extent(sch: Schedule, loop_rv: LoopRV) -> Any:
+    loop: Any = sch.get(loop_rv)
+    return _plain(loop.extent)
+
+
+def auto_vectorize(sch: Schedule, loop: LoopRV, max_vec: int) -> None:
+    """Leaves alone a loop of symbolic extent."""
+    if isinstance(trips := get_extent(sch, loop), int):
+        sch.vectorize(sch.split(loop, [None, max_vec])[1] if trips > max_vec else loop)
 
 
 def get_block_info(sch: Schedule, block: BlockRV) -> BlockInfo:
     node: Any = sch.get(block)
     iters = [
-        IterInfo(_KINDS.get(axis.iter_type, "O"), axis.var, _extent(axis), loop)
+        IterInfo(_KINDS.get(axis.iter_type, "O"), axis.var, _plain(axis.dom.extent), loop)
         for axis, loop in zip(node.iter_vars, sch.get_loops(block), strict=False)
     ]
     return BlockInfo(node.name_hint, iters, block, node.init is not None)
@@ -84,7 +97,7 @@ SBlockInfo, get_sblock_info = BlockInfo, get_block_info
 def _drop_unit_axes(sch: Schedule, block: BlockRV) -> None:
     """A block keeps one spatial axis, so that it has a loop to bind."""
     node: Any = sch.get(block)
-    kept = [at for at, axis in enumerate(node.iter_vars) if str(_extent(axis)) != "1"]
+    kept = [at for at, axis in enumerate(node.iter_vars) if str(_plain(axis.dom.extent)) != "1"]
     lead = [] if any(node.iter_vars[at].iter_type == IterVar.DataPar for at in kept) else [0]
     sch.transform_block_layout(block, lambda *axes: [*lead, *(axes[at] for at in kept)])
 

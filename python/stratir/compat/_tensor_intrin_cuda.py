@@ -175,12 +175,13 @@ def get_mma_intrin_group(
 
 def _constants() -> dict[str, str]:
     """Each of TVM's constants is the name of its intrinsic, mostly in capitals."""
-    names = {}
+    names, simple = {}, {}
     shape, flags, shared = "16x16x16", (False, True), ("shared", "shared.dyn")
     for narrow, wide in (("float16", "float32"), ("float16", "float16"), ("bfloat16", "float32"), ("int8", "int32")):
         wmma_in, wmma_out, mma_in, mma_out = _wmma_type(narrow), _wmma_type(wide), _mma_type(narrow), _mma_type(wide)
         names[f"WMMA_FILL_{shape}_{wmma_out.upper()}"] = _wmma_fill(shape, wide)
         names[f"MMA_fill_16x16_{mma_out}"] = _mma_fill(wide)
+        simple[f"MMA_store_16x16_{mma_out}_shared_dyn_INTRIN_SIMPLE"] = _mma_store(wide, "shared.dyn", True)
         for scope in (*shared, "global"):
             word = scope.replace(".", "_")
             names[f"WMMA_STORE_{shape}_{wmma_out.upper()}_{word.upper()}"] = _wmma_store(shape, wide, scope)
@@ -203,7 +204,7 @@ def _constants() -> dict[str, str]:
         names[f"LDMATRIX_{size}_{side}"] = names[f"LDMATRIX_i8_{side}"]
     for types in ("f16f16f32", "f16f16f16", "i8i8i32"):
         names[f"MMA_{types}_TRANS"] = names[f"MMA_{types}_TRANS_B"]
-    return {f"{constant}_INTRIN": name for constant, name in names.items()}
+    return {f"{constant}_INTRIN": name for constant, name in names.items()} | simple
 
 
-CONSTANTS: dict[str, Any] = {**_constants(), "WARP_SIZE": 32, "M_DIM": 16, "N_DIM": 16}
+CONSTANTS: dict[str, Any] = {**_constants(), "WARP_SIZE": 32, "HALF_WARP": 16, "M_DIM": 16, "N_DIM": 16}
