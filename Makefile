@@ -90,15 +90,16 @@ format: $(VENV)/has-lint
 	clang-format -i $(CPP_FILES)
 
 # CASES names more programs to time: files or folders of cases, as bench/harness.py describes them.
-# TORCH names a Python that has PyTorch.
-bench: build-tests $(PEER)/has-peer
+bench: build-tests $(PEER)/has-peer $(FRAMEWORKS)/has-frameworks
 	for script in latency cpu_kernels shared_memory $(if $(CASES),opencl_kernels); do \
 	  python bench/$$script.py --peer $(PEER)/bin/python $(CASES) || exit; done
 	python bench/schedule.py --peer $(PEER)/bin/python
 	python bench/simulator.py
 	python bench/scaling.py
 	python bench/matmul.py
-	python bench/operators.py $(if $(TORCH),--torch $(TORCH))
+	python bench/operators.py --torch $(FRAMEWORKS)/bin/python
+	python bench/gpt2.py --torch $(FRAMEWORKS)/bin/python
+	PYTHONPATH=python $(FRAMEWORKS)/bin/python bench/torch_calls.py
 
 # PyTorch and Triton come from the system's Python, if the environment lacks them.
 bench-gpu: build
