@@ -124,13 +124,6 @@ class TileSearch {
   [[nodiscard]] bool is_scattered(const ContractionOperand& operand) const {
     return contiguous_sum(operand) < 0 && !of_.is_convolution() && bytes_of_batch(operand) > cpu_.l1_bytes;
   }
-  /// The registers beside the tile and the panel's vectors. Where the tile's rows slide along an unrolled window, the C
-  /// compiler keeps values for the next terms, and a small file of registers spills.
-  [[nodiscard]] int64_t spare_registers(const ContractionPlan& plan) const {
-    const bool slides =
-        plan.tall >= 0 && is_contiguous(plan.tall, plan.other(of_)) && contiguous_sum(plan.other(of_)) >= 0;
-    return (cpu_.has_multiply_add ? 1 : 2) + (slides && cpu_.vector_registers <= 16 ? 2 : 0);
-  }
   [[nodiscard]] int64_t tallest(const ContractionPlan& plan) const {
     if (plan.tall < 0) return 1;
     // Rows at a symbolic distance each need a register, and rows at a multiple of 1 KiB share few cache sets.
@@ -188,7 +181,7 @@ class TileSearch {
       if (stored_panel > 0 && stored_panel % plan.width != 0) continue;
       for (plan.height = plan.tall < 0 ? 1 : 2; plan.height <= tallest(plan); ++plan.height) {
         const int64_t held = plan.height == 1 || moves(plan.tall, panel) ? 1 : vectors;
-        if (plan.height * vectors + held + spare_registers(plan) > cpu_.vector_registers) break;
+        if (plan.height * vectors + held + (cpu_.has_multiply_add ? 1 : 2) > cpu_.vector_registers) break;
         for (const bool packs : {false, true}) {
           plan.packs_panel = packs;
           if (packs && !can_pack) continue;

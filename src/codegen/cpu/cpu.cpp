@@ -87,6 +87,8 @@ class CpuPrinter final : public CpuExpressionPrinter {
     const std::optional<int64_t> trips = as_integer(loop.extent);
     if (loop.loop_kind == LoopKind::unrolled && trips && *trips > 1 && !loop.min.reads_memory()) {
       line("#pragma GCC unroll ", std::min<int64_t>(*trips, 1024));
+    } else if (loop.annotations.find(stays_rolled_key)) {
+      line("#pragma GCC unroll 1");
     }
     Printer::print_loop(loop);
   }

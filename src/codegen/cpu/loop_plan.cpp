@@ -82,7 +82,11 @@ class LoopSurvey {
     while (!plan_.reductions.empty() && registers > 1 &&
            trips < steps_for_a_register * registers * plan_.register_lanes)
       registers /= 2;
-    plan_.masks_tail = plan_.is_heavy || (target.vector_bytes == 64 && !plan_.has_inner_loop);
+    // AVX2 masks loads of words cheaply, but not stores. A narrower tail would send partial results through memory.
+    const auto is_of_words = [](const Use& use) { return use.buffer->dtype.bits >= 32; };
+    const bool masks_loads = target.vector_bytes == 32 && plan_.reductions.size() == items_of(loop_.body).size() &&
+                             std::ranges::all_of(uses_, is_of_words);
+    plan_.masks_tail = plan_.is_heavy || masks_loads || (target.vector_bytes == 64 && !plan_.has_inner_loop);
     const int wanted = plan_.register_lanes * (is_chain && !plan_.is_heavy ? registers : 1);
     const uint64_t most = plan_.reductions.empty() || plan_.masks_tail ? std::bit_ceil(trips) : std::bit_floor(trips);
     plan_.lanes = static_cast<int>(std::min<uint64_t>(wanted, most));

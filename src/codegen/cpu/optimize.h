@@ -1,4 +1,6 @@
 #pragma once
+#include <string_view>
+
 #include "ir/fwd.h"
 
 /// What a C compiler does badly, or only at a level of optimisation that is slow to compile. Level: kernels in and out.
@@ -27,7 +29,9 @@ namespace stratir::codegen {
 [[nodiscard]] ir::Function narrow_lane_tests(const ir::Function& kernel);
 
 /// Marks short loops with small bodies as unrolled, so that the arrays that they index can stay in registers.
+/// One that would lose its registers by that gets the annotation `stays_rolled_key`.
 [[nodiscard]] ir::Function mark_short_loops(const ir::Function& kernel, const Target& target);
+inline constexpr std::string_view stays_rolled_key = "stays_rolled";
 
 /// While a loop goes over one dense panel of a large input again and again, fetches the next panel into the cache.
 /// A matmul whose weights come from memory then never waits for them.
