@@ -9,7 +9,7 @@ import pytest
 import stratir
 from stratir import te
 from stratir._autoschedule import schedule_with
-from stratir.script import T
+from stratir.script import T, from_source
 
 SEEDS = range(*map(int, os.environ.get("STRATIR_CONTRACTION_SEEDS", "0:8").split(":")))
 TARGETS = ["cpu", "cpu -num-cores=6", "cpu -mcpu=x86-64"] if os.uname().machine == "x86_64" else ["cpu"]
@@ -255,3 +255,74 @@ def test_a_block_without_an_init_adds_to_its_result():
     rng = np.random.default_rng(5)
     a, b = small_integers(rng, (30, 40)), small_integers(rng, (40, 64))
     run(sch, [a, b], a @ b + 77)
+
+
+HEAD = """
+@T.prim_func
+def main(A: T.Buffer((13, 20), "float32"), B: T.Buffer((20, 37), "float32"), C: T.Buffer((13, 37), "float32")):
+"""
+SUMS_AMONG_OTHER_STATEMENTS = {
+    "a row at a time": """
+    for i in range(13):
+        for j in range(37):
+            C[i, j] = 0.0
+        for k, j in T.grid(20, 37):
+            C[i, j] += A[i, k] * B[k, j]
+        for j in range(37):
+            C[i, j] = T.max(C[i, j], 0.0)
+""",
+    "a scalar": """
+    total = T.alloc_buffer((1,), "float32", scope="local")
+    for i in range(1, 14):
+        for j in range(37):
+            total[0] = 0.0
+            for k in range(20):
+                total[0] += A[i - 1, k] * B[k, j]
+            C[i - 1, j] = T.max(total[0], 0.0)
+""",
+    "blocks": """
+    for i, j in T.grid(13, 37):
+        with T.sblock("start"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            C[vi, vj] = 0.0
+        for k in range(20):
+            with T.sblock("sum"):
+                vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+                C[vi, vj] += A[vi, vk] * B[vk, vj]
+        with T.sblock("relu"):
+            vi, vj = T.axis.remap("SS", [i, j])
+            C[vi, vj] = T.max(C[vi, vj], 0.0)
+""",
+}
+
+
+@pytest.mark.parametrize("form", SUMS_AMONG_OTHER_STATEMENTS)
+def test_a_sum_that_shares_its_loops_gets_a_tile(form):
+    rng = np.random.default_rng(0)
+    a, b = small_integers(rng, (13, 20)), small_integers(rng, (20, 37))
+    sch = stratir.autoschedule(from_source(HEAD + SUMS_AMONG_OTHER_STATEMENTS[form]))
+    assert "sch.unroll" in str(sch.trace) and "sch.vectorize" in str(sch.trace)
+    run(sch, [a, b], np.maximum(a @ b, 0))
+
+
+def test_a_sum_that_starts_from_the_last_one_keeps_its_loops():
+    body = """
+    for i in range(13):
+        for j in range(37):
+            C[i, j] = T.if_then_else(i > 0, C[i - 1, j], 0.0)
+        for k, j in T.grid(20, 37):
+            C[i, j] += A[i, k] * B[k, j]
+"""
+    rng = np.random.default_rng(0)
+    a, b = small_integers(rng, (13, 20)), small_integers(rng, (20, 37))
+    run(stratir.autoschedule(from_source(HEAD + body)), [a, b], np.cumsum(a @ b, axis=0))
+
+
+@pytest.mark.parametrize("scaled", [lambda a, b: a * b * 0.25, lambda a, b: a * 0.25 * b, lambda a, b: a * b / 4])
+def test_a_scale_is_applied_to_the_finished_sum(scaled):
+    A, B, k = te.placeholder((13, 20), name="A"), te.placeholder((20, 37), name="B"), te.reduce_axis((0, 20))
+    sch = scheduled(te.create_prim_func([A, B, te.compute((13, 37), lambda i, j: te.sum(scaled(A[i, k], B[k, j]), k))]))
+    assert "isolate_sum" in str(sch.trace)
+    rng = np.random.default_rng(0)
+    a, b = small_integers(rng, (13, 20)), small_integers(rng, (20, 37))
+    run(sch, [a, b], a @ b / 4)

@@ -73,9 +73,11 @@ class BlockPlanner {
   }
   [[nodiscard]] int64_t threads() const { return plan_.is_parallel ? cpu_.cores : 1; }
   /// What a block of panels may take of the second-level cache, through which the other operand and the results pass.
-  /// A small cache gives up more, since the other operand is read again for each block.
+  /// A small cache gives up more where each block packs the other operand again, or reads it from memory.
   [[nodiscard]] int64_t panel_budget() const {
-    return static_cast<int64_t>(std::clamp<double>(384 << 10, cpu_.l2_bytes * 0.45, cpu_.l2_bytes * 0.66));
+    const double other_bytes = static_cast<double>(row_tiles_ * plan_.height) * static_cast<double>(terms_ * bytes_);
+    const bool is_costly = plan_.packs_other || (has_constant_rows_ && other_bytes > (6 << 20));
+    return static_cast<int64_t>(std::clamp(is_costly ? 384.0 * 1024 : 0, cpu_.l2_bytes * 0.45, cpu_.l2_bytes * 0.66));
   }
 
   /// Short panels make a wide block, whose source is read in long rows. That pays where packing is much of the work.

@@ -40,6 +40,27 @@ bool is_left_to_do(const Scheduler& sch, const Handle& block) {
          kind_of(sch.site(block)) != StageKind::other;
 }
 
+/// A factor or a divisor inside a sum of products would cost as much again as the products.
+void move_scales_out_of_sums(Scheduler& sch) {
+  const auto divides = [](const Expr& expr) { return expr.as<Binary>() && expr.get<Binary>().op == BinaryOp::div; };
+  for (const Handle& block : sch.blocks()) {
+    const Block& sum = sch.block(block);
+    // A sum of no terms must leave its result as it is.
+    const auto has_terms = [](const BlockAxis& axis) {
+      return axis.axis_kind != AxisKind::reduce || as_integer(axis.domain.extent) > 0;
+    };
+    if (!schedule::has_axis(sum, AxisKind::reduce) || !is_left_to_do(sch, block) ||
+        (schedule::is_output(sch.site(block)) && !std::ranges::all_of(sum.axes, has_terms)))
+      continue;
+    const auto before = match_contraction(sum);
+    if (before ? !before->scale : !any_expr(sum.body, divides)) continue;
+    sch.attempt([&] {
+      sch.apply("isolate_sum", {block});
+      if (!match_contraction(sch.block(block))) Scheduler::decline("the bare sum is no contraction");
+    });
+  }
+}
+
 void schedule_stages(Scheduler& sch) {
   Handles stages, halos, others;
   for (const Handle& block : sch.blocks()) {
@@ -68,11 +89,15 @@ void schedule_stages(Scheduler& sch) {
 }  // namespace
 
 void schedule_function(Scheduler& sch) {
-  const auto is_plain = [](const Site& site) { return !site.block() && !site.loop(); };
+  const auto is_unready = [](const Site& site) {
+    return site.block() ? !site.block()->init && kind_of(site) == StageKind::contraction && !is_untouched(site)
+                        : !site.loop();
+  };
   const auto& sites = sch.tree().sites();
-  if (!sch.root() || std::any_of(sites.begin(), sites.end(), is_plain))
+  if (!sch.root() || std::any_of(sites.begin(), sites.end(), is_unready))
     sch.attempt([&] { sch.apply("infer_blocks", {}); });
   const std::vector<schedule::Place> authors = find_parallel_loops(sch);
+  move_scales_out_of_sums(sch);
   inline_stages(sch);
   schedule_stages(sch);
   decide_threads_at_run_time(sch, authors);

@@ -12,6 +12,7 @@ namespace {
 using namespace ir;
 
 const Store* store_in_loops(const Stmt& stmt) {
+  if (const auto* block = stmt.as<Block>()) return block->body.as<Store>();
   return stmt.as<For>() ? store_in_loops(stmt.get<For>().body) : stmt.as<Store>();
 }
 
@@ -29,6 +30,7 @@ std::optional<DistributedLoops> distribute_loops(const std::vector<For>& loops, 
   lift_definitions(trip);
   const auto is_plain = [](const Stmt& item) { return store_in_loops(item) != nullptr; };
   if (items_of(trip.body).size() < 2 || !std::ranges::all_of(items_of(trip.body), is_plain)) return std::nullopt;
+  if (!trip.buffers.empty() && has_block(body)) return std::nullopt;
 
   Exprs extents, place;
   for (const For& loop : loops) {

@@ -155,7 +155,7 @@ class BlockFinder {
     if (!loads_or_stores(item) || any_stmt(item, &is_thread_loop)) return item;
     if (item.as<Block>()) return convert_inside(item);
     if (header_reads_memory(item) || item.as<While>() || item.as<Store>()) return {};
-    if (item.as<For>()) return has_block(item) ? item : convert_loops(item);
+    if (item.as<For>()) return has_block(item) ? part_blocks(item) : convert_loops(item);
     if (const auto* branch = item.as<If>()) {
       const Stmt otherwise = branch->else_body ? convert(branch->else_body) : Stmt();
       return Stmt(If{branch->condition, convert(branch->then_body), otherwise}, item.span());
@@ -198,6 +198,21 @@ class BlockFinder {
     loop.body = convert(loop.body);
     ordered_loops_.pop_back();
     return any_stmt(loop.body, &has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
+  }
+
+  /// An update without an init may share its loops with the block that starts it. Loops that are scheduled stay.
+  Stmt part_blocks(const Stmt& outermost) {
+    const auto is_scheduled = [](const Stmt& stmt) {
+      if (const auto* loop = stmt.as<For>()) return loop->loop_kind != LoopKind::serial || !loop->annotations.empty();
+      const auto is_computed = [](const BlockAxis& axis) { return !axis.value.as_var(); };
+      return stmt.as<Block>() && (stmt.get<Block>().init || std::ranges::any_of(stmt.get<Block>().axes, is_computed));
+    };
+    const LoopChain chain(outermost);
+    if (!ordered_loops_.empty() || chain.loops.empty() || items_of(chain.body).size() < 2 ||
+        any_stmt(outermost, is_scheduled) || std::ranges::count(find_independent(chain), false) > 0)
+      return outermost;
+    const Stmt apart = convert_apart(chain.loops, chain.body);
+    return apart ? apart : outermost;
   }
 
   /// A reduction among the statements of a trip is worth a block of its own. Null if there is none.
