@@ -185,6 +185,13 @@ def test_check_reports_each_program():
     assert data("check", "kernels.py:racy", "places.npy")["ok"]
 
 
+def test_check_fails_where_a_build_would():
+    Path("doubles.py").write_text(KERNELS.replace("int32", "float64").split("\n\n\n")[0])
+    assert data("check", "doubles.py", "-t", "cuda")["ok"]
+    lacking = json.dumps({"kind": "opencl", "supports_float64": False})
+    assert "float64" in data("check", "doubles.py", "-t", lacking, code=1)["programs"][0]["error"]
+
+
 def test_explain():
     assert "8,976 bytes" in command("explain", BLUR, "-t", "cuda").stdout
     (kernel,) = data("explain", BLUR, "-t", "cuda", "--html", "page.html")["kernels"]
@@ -225,6 +232,7 @@ MISTAKES = [
     ("run ops.py:scale x.npy factor=1 -o absent/y.npz", 2, "cannot write"),
     ("run ops.py:widen x.npy", 1, "has dtype bfloat16"),
     ("build ops.py -t metal", 2, "unknown target"),
+    ("build ops.py -t {kind", 2, "not valid JSON"),
     ("build ops.py -o ops.py", 2, "the program itself"),
     ("build ops.py:widen -t cuda", 1, "Y[i] = T.Cast"),
     ("build ops.py -t cuda", 1, "to build one, name it"),

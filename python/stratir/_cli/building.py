@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from argparse import Namespace
 
@@ -12,8 +13,14 @@ from stratir._core import Device, IRModule, Module, Target
 
 
 def target_of(options: Namespace) -> Target | None:
+    if options.target is None:
+        return None
+    try:
+        description = json.loads(options.target) if options.target.lstrip().startswith("{") else options.target
+    except ValueError as error:
+        raise UsageError(f"the target is not valid JSON: {error}") from None
     with as_misuse():
-        return None if options.target is None else Target(options.target)
+        return Target(description)
 
 
 def _device_of(options: Namespace) -> Device | None:

@@ -125,16 +125,21 @@ def _arguments(built: Module, program: Program, source: Source, words: list[str]
     return name, read_arguments(built._signature(name), words, make_up=True)
 
 
+def _emitted(module: IRModule, target: Target | None) -> Module:
+    """A build that needs no C compiler. One for a GPU needs none anyway, and must take its device's limits."""
+    return stratir.build(module, target, device="sim" if target is None or target.kind == "cpu" else None)
+
+
 def _check_one(program: Program, source: Source, options: Namespace) -> dict[str, Any]:
     """A refusal is one more result, so that the other programs of the file are still checked."""
     arguments: list[Any] = []
     try:
-        module = scheduled(program.module, options)
+        module, target = scheduled(program.module, options), target_of(options)
         if options.values:
-            unbuilt = stratir.build(module, target_of(options), device="sim")
-            arguments = _arguments(unbuilt, program, source, options.values)[1]
-        target = target_of(options)
+            arguments = _arguments(_emitted(module, target), program, source, options.values)[1]
         stratir.check(module, *arguments, target=target, function=program.key, step_budget=options.step_budget)
+        if target and not options.values:
+            _emitted(module, target)  # Only an emitter knows all that its language lacks.
     except CheckError as error:
         return {"findings": as_plain_data(error.findings), "error": None}
     except UsageError:
