@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from stratir import _core
-from stratir._core import IRModule, PrimFunc
+from stratir._core import IRModule, PrimFunc, Target
 from stratir._errors import CheckError, Error
 from stratir._schedule import Schedule, as_program
 
@@ -42,6 +42,12 @@ def _only(keys: list[str]) -> str:
     return keys[0]
 
 
+def refuse_target_among(arguments: tuple[object, ...]) -> None:
+    """`build` takes its target by position, so people try that here too."""
+    if arguments and isinstance(arguments[0], str | dict | Target):
+        raise Error(f"a target stands where the call's arguments go\n  help: write target={arguments[0]!r}")
+
+
 def run(
     program: PrimFunc | IRModule | Schedule, *arguments: object, target: object = None, function: str | None = None
 ) -> object:
@@ -66,6 +72,7 @@ def check(
     of `arguments`. Without any, inputs are made up and every public function of a module is checked.
     `function` picks one function of a module. `step_budget` is how often one `while` loop may go round.
     """
+    refuse_target_among(arguments)
     if step_budget is not None and not (isinstance(step_budget, int) and 0 < step_budget < 2**63):
         raise Error(f"step_budget must be a positive integer, and is {step_budget!r}")
     module, keys = _entries(program, function)

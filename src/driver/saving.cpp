@@ -3,6 +3,7 @@
 #include "driver/devices.h"
 #include "driver/simulated_device.h"
 #include "ir/printer.h"
+#include "runtime/cpu/processor.h"
 #include "runtime/system/files.h"
 #include "runtime/web/es_module.h"
 #include "script/parse.h"
@@ -51,6 +52,18 @@ std::vector<ir::Function> saved_functions(const Dict& origin, std::string_view k
   return functions;
 }
 
+/// A build is always for this architecture. That serves to run it here, but not the user who saves it for another.
+void refuse_cross_compilation(const Target& target) {
+  const Value* triple = target.options.find("mtriple");
+  if (target.kind != TargetKind::cpu || !triple || triple->kind() != Value::Kind::text) return;
+  const std::string named = triple->text().substr(0, triple->text().find('-'));
+  const std::string wanted = named == "arm64" ? "aarch64" : named == "amd64" ? "x86_64" : named;
+  if (wanted.empty() || wanted == runtime::processor_architecture()) return;
+  throw Error(cat("the target asks for ", quote(wanted), ", and the module holds code for this machine's ",
+                  runtime::processor_architecture()))
+      .help("Stratir does not cross-compile: build and save it on a machine of that architecture");
+}
+
 std::string contents_for(const BuiltModule& built, const std::string& path) {
   const bool is_shader = path.ends_with(".wgsl");
   if (!is_shader && !path.ends_with(".mjs") && !path.ends_with(".js")) return pack(built);
@@ -72,7 +85,10 @@ std::string pack(const BuiltModule& built) {
   return runtime::pack_module({built.module.data(), describe_origin(built)});
 }
 
-void save(const BuiltModule& built, const std::string& path) { runtime::replace_file(path, contents_for(built, path)); }
+void save(const BuiltModule& built, const std::string& path) {
+  refuse_cross_compilation(built.target);
+  runtime::replace_file(path, contents_for(built, path));
+}
 
 std::shared_ptr<const BuiltModule> restore(runtime::SavedModule saved, runtime::Device* device) {
   runtime::Program& program = saved.data.programs.front();

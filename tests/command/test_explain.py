@@ -133,6 +133,12 @@ def test_what_cannot_be_found_out_is_a_note():
     assert "no shared memory" in str(stratir.explain(fussy, target="cpu"))
 
 
+@pytest.mark.parametrize("action", [stratir.explain, stratir.check])
+def test_a_target_by_position_is_named_as_the_mistake(action):
+    with pytest.raises(stratir.Error, match="write target='cuda'"):
+        action(blur, "cuda")
+
+
 def test_a_loaded_module_is_refused(tmp_path):
     stratir.build(blur, "webgpu").save(tmp_path / "blur.stratir")
     with pytest.raises(stratir.Error, match="loaded from a file"):

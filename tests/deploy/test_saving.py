@@ -165,6 +165,12 @@ def test_the_file_names_the_instructions_of_its_target(tmp_path):
     assert {"AVX2", "FMA", "BMI2", "F16C"} < instructions("haswell") < instructions("x86-64-v4") - {"AVX512VL"}
 
 
+def test_code_is_not_saved_under_the_name_of_another_architecture(tmp_path):
+    stratir.build(sample_program(), f"llvm -mtriple={platform.machine()}-linux-gnu").save(tmp_path / "file")
+    with pytest.raises(stratir.Error, match="does not cross-compile"):
+        stratir.build(sample_program(), "llvm -mtriple=riscv64-linux-gnu").save(tmp_path / "file")
+
+
 def test_fields_of_later_releases_are_passed_over(saved, tmp_path):
     def add(module):
         module["signed_by"] = module["plans"][0]["cost"] = module["programs"][0]["kernels"][0]["hints"] = [1.5, {}]

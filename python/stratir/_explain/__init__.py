@@ -10,6 +10,7 @@ from stratir._core import IRModule, Module, PrimFunc
 from stratir._errors import Error
 from stratir._explain.facts import Kernel, Stage, as_plain_data, read_kernel
 from stratir._schedule import Schedule
+from stratir._sim import refuse_target_among
 
 # The accesses of threads after which a kernel's further blocks are left out. It takes about a second.
 COUNT_BUDGET = 4_000_000
@@ -69,6 +70,7 @@ def explain(
     A program is first built for `target`. The simulator counts a call on copies of `arguments`, or on made-up ones,
     and of a large call only the first blocks. `function` picks one function of a module. No device is needed.
     """
+    refuse_target_among(arguments)
     if not isinstance(module, Module):
         module = build(module, target)
     elif target is not None:

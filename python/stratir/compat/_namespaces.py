@@ -81,7 +81,7 @@ NAMESPACES = {
             "cpu cpu.base cpu.gemv cpu.reduction": ("_dlight:CPU",),
         },
     ),
-    "tvm_ffi": ("_ir", "_registry", "_ir:RUNTIME"),
+    "tvm_ffi": ("_ir", "_registry", "_ir:RUNTIME", "_runtime:FFI"),
 }
 
 # The modules of TVM that Stratir lacks. They, and all that is under them, can be imported and cannot be used, since

@@ -290,6 +290,7 @@ def load_module(path: Any, fmt: str = "") -> Module:
     return Module(stratir.load(path))
 
 
+FFI = {"load_module": load_module, "from_dlpack": from_dlpack}
 ND = {"array": tensor, "empty": empty, "from_dlpack": from_dlpack, "NDArray": NDArray}
 DEVICES: dict[str, Any] = {kind: partial(Device, kind) for kind in (*DEVICE_TYPES, "gpu", "cl")}
 DEVICES |= {"device": Device, "context": Device, "device_from_target": Device}
