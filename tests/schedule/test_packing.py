@@ -78,3 +78,20 @@ def test_refusals():
     sch.bind(i1, "threadIdx.x")
     with pytest.raises(stratir.ScheduleError, match="bound to threads"):
         sch.pack_read("C", "B", i0)
+
+
+@pytest.mark.parametrize(
+    "primitive",
+    [
+        lambda sch, copy, j: sch.reverse_compute_at(copy, j),
+        lambda sch, copy, j: sch.cache_read(copy, 0, "global"),
+        lambda sch, copy, j: sch.cache_write("C", 0, "global"),
+        lambda sch, copy, j: sch.rfactor(sch.get_loops("C")[2], 0),
+    ],
+)
+def test_a_packed_buffer_is_not_taken_to_outlast_its_trip(primitive):
+    sch = stratir.Schedule(matmul)
+    j = sch.get_loops("C")[1]
+    copy = sch.pack_write("C", 0, j)
+    with pytest.raises(stratir.ScheduleError, match="made anew in each trip of loop 'i'"):
+        primitive(sch, copy, j)

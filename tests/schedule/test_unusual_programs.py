@@ -57,6 +57,7 @@ for i in range(4):
         lambda sch: sch.reindex("C", ("read", 0)),
         lambda sch: sch.reindex("C", ("write", 0)),
         lambda sch: sch.rfactor(sch.get_loops("C")[1], 0),
+        lambda sch: sch.isolate_sum("C"),
     ],
 )
 def test_a_new_block_stays_inside_an_attribute(primitive):
@@ -105,6 +106,13 @@ for i in range(8):
 with T.sblock("C"):
     C[0] = B[T.atomic_add(N[0], 1)]
 """
+REPEATED_TERMS = """
+for i, k in T.grid(4, 8):
+    with T.sblock("C"):
+        vi = T.axis.spatial(4, i)
+        vk = T.axis.reduce(4, k // 2)
+        C[vi] += A[vi, vk]
+"""
 LONE_BLOCK = """
 with T.sblock("C"):
     T.reads(C[0])
@@ -126,6 +134,7 @@ with T.sblock("C"):
         (COUNTED_INDEX, lambda sch: sch.compute_inline("B"), "has effects"),
         (COUNTED_INDEX, lambda sch: sch.transform_block_layout("B", lambda i: (i, True)), "no integer"),
         (COUNTED_INDEX, lambda sch: sch.transform_layout("B", "B", lambda i: (i, 0.5), 0), "no integer"),
+        (REPEATED_TERMS, lambda sch: sch.isolate_sum("C"), "loop 'k' repeats"),
         (LONE_BLOCK, lambda sch: sch.cache_inplace("C", 0, "local"), "outermost block"),
     ],
 )

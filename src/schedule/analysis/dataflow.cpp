@@ -191,6 +191,17 @@ void require_complete_or_reduction(const Site& block) {
     refuse(block, cat("the init of ", block, " reads its result, or may leave it as it was"));
 }
 
+void require_lasting(const Site& block, const Buffer& buffer) {
+  for (const Site* loop : block.loops()) {
+    for (const Site* item : loop->children()) {
+      const auto* allocate = item->stmt.as<Allocate>();
+      if (!allocate || allocate->buffer->data != buffer->data) continue;
+      refuse(block, cat("'", buffer->name, "' is made anew in each trip of ", *loop),
+             "apply this before pack_read and pack_write, or allocate it with T.sblock_alloc_buffer");
+    }
+  }
+}
+
 void require_self_contained(const Site& block) {
   if (block.guarded) refuse(block, cat(block, " stands under a condition"), "write the condition with T.where");
   const Iterators loops = iterators_of(block.loops());

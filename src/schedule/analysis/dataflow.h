@@ -36,6 +36,9 @@ namespace stratir::schedule {
 void require_complete(const Site& block);
 void require_reduction(const Site& block);
 void require_complete_or_reduction(const Site& block);
+/// Refuses a buffer that one of the block's loops allocates, as packing does. An index of it means another element in
+/// each trip, so the block's axes do not tell what it holds.
+void require_lasting(const Site& block, const ir::Buffer& buffer);
 /// Refuses a block whose axes do not tell what it does: it stands under a condition, or uses its loops directly.
 void require_self_contained(const Site& block);
 

@@ -164,6 +164,7 @@ void require_fresh_result(const Tree& tree, const Site& block, const Buffer& wri
 
 Place cache_read(Program& program, const Site& block, const Buffer& read, Scope scope, const Sites& consumers) {
   const Site& home = block.scope();
+  require_lasting(block, read);
   const Site* writer = final_writer(block, read);
   Sites readers = readers_of(home, read);
   if (!consumers.empty()) readers = only_chosen(readers, consumers);
@@ -197,6 +198,7 @@ Place cache_read(Program& program, const Site& block, const Buffer& read, Scope 
 
 Place cache_write(Program& program, const Site& block, const Buffer& written, Scope scope, const Sites& consumers) {
   const Site& home = block.scope();
+  require_lasting(block, written);
   only_writer(home, written);
   require_fresh_result(program.tree(), block, written);
   Sites readers = readers_of(home, written);

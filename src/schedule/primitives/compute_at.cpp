@@ -139,6 +139,9 @@ class Move {
 
   /// Runs the block on all that its producers write in one trip.
   void follow_producers() {
+    for (const auto* regions : {&block_.reads(), &block_.writes()}) {
+      for (const Region& region : *regions) require_lasting(block_, region.buffer);
+    }
     const Sites producers = require_within(producers_of(block_), "writes its input");
     if (producers.empty()) refuse(block_, cat("no block writes an input of ", block_), "use compute_at");
     const Trip trip{program_.tree(), loop_, facts_};

@@ -74,10 +74,9 @@ arith::Reduction require_plain_sum(const Tree& tree, const Site& block) {
     refuse(block, cat("several sums of ", block, " may go to one element of '", result.buffer->name, "'"));
   Facts outside(tree, block.scope());
   require_affine(block, outside);
+  const auto bindings = map_bindings(fields, iterators_of(block.loops()), outside);
   for (const Site* loop : block.loops()) {
-    if (!is_integer(loop->loop()->extent, 1) && !runs_over(fields, AxisKind::spatial, *loop) &&
-        !runs_over(fields, AxisKind::reduce, *loop))
-      refuse(*loop, cat(*loop, " repeats ", block));
+    if (!bindings->determines(loop->loop()->var)) refuse(*loop, cat(*loop, " repeats ", block));
   }
   for (const BlockAxis& axis : fields.axes) {
     if (!is_integer(axis.domain.min, 0))
@@ -125,7 +124,7 @@ Place isolate_sum(Program& program, const Site& block) {
   program.replace(block, Stmt(program.tree().with_inferred_regions(std::move(changed)), span));
   program.allocate(scope, sums);
   const auto [stmt, place] = make_stage(program, std::move(stage), span);
-  program.insert(scope, block.below(scope).slot + 1, stmt);
+  insert_after(program, block.below(scope), stmt);
   return place;
 }
 

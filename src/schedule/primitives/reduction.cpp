@@ -394,6 +394,7 @@ Place rfactor(Program& program, const Site& loop, int64_t factor_axis) {
   require_pipeline(program, block.scope());
   require_reduction(block);
   require_self_contained(block);
+  for (const Region& write : block.writes()) require_lasting(block, write.buffer);
   return Factoring(program, loop, block).apply(factor_axis);
 }
 
