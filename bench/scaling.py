@@ -108,6 +108,7 @@ SHAPES = {
     "kernels with temporaries": (100, chain_of_kernels),
     "a wide expression": (200, lambda n: kernel(f"Y[0, t] = {balanced_sum(0, n - 1)}")),
     "a deep expression": (150, lambda n: kernel("Y[0, t] = " + " + ".join(f"X[{i}, t]" for i in range(n)))),
+    "repeated loads": (100, lambda n: kernel("Y[0, t] = " + " + ".join(f"X[{i}, t] * X[{i}, t]" for i in range(n)))),
     "a long index": (
         100,
         lambda n: kernel(f"Y[0, t] = X[({' + '.join(f't // {i + 2}' for i in range(n))}) % 4096, t]"),

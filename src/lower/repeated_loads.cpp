@@ -1,5 +1,7 @@
 #include "lower/repeated_loads.h"
 
+#include <unordered_map>
+
 #include "ir/rewrite.h"
 
 namespace stratir::lower {
@@ -20,21 +22,37 @@ void collect_sure_loads(const Expr& expr, Exprs& loads) {
   if (!load) for_each_child(expr, [&](const Expr& child) { collect_sure_loads(child, loads); });
 }
 
+class LoadNamer final : public Rewriter {
+ public:
+  std::unordered_map<Expr, Expr, ExprHash, ExprEqual> names;
+
+ private:
+  using Rewriter::visit;
+  Expr visit(const Expr& expr) override {
+    const auto found = names.find(expr);
+    return found != names.end() ? found->second : descend(expr);
+  }
+};
+
 Stmt with_named_loads(const Stmt& stmt) {
   if (!stmt.as<Store>() || stmt.get<Store>().predicate || stmt.get<Store>().value.has_effect()) return stmt;
   Store store = stmt.get<Store>();
   Exprs loads;
   collect_sure_loads(store.value, loads);
+  std::unordered_map<Expr, int, ExprHash, ExprEqual> counts;
+  for_each_expr(store.value, [&](const Expr& part) {
+    if (part.as<Load>()) ++counts[part];
+  });
+  LoadNamer namer;
   Stmts items;
   for (const Expr& load : loads) {
-    int count = 0;
-    for_each_expr(store.value, [&](const Expr& part) { count += equal(part, load) ? 1 : 0; });
-    if (count < 2) continue;
+    if (counts[load] < 2 || namer.names.contains(load)) continue;
     const Var name(load.get<Load>().buffer->name + "_value", load.dtype(), load.span());
     items.emplace_back(Let{name, load}, stmt.span());
-    store.value = rewrite_exprs(store.value, [&](const Expr& part) { return equal(part, load) ? name : part; });
+    namer.names.emplace(load, name);
   }
   if (items.empty()) return stmt;
+  store.value = namer.rewrite(store.value);
   items.emplace_back(std::move(store), stmt.span());
   return sequence(std::move(items));
 }

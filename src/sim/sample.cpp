@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/build.h"
 #include "ir/layout.h"
@@ -35,10 +36,13 @@ std::vector<ir::Var> inputs_of(const ir::Function& function) {
   return inputs;
 }
 
-bool is_size(const ir::Function& function, const ir::Var& var) {
-  return std::any_of(function.params.begin(), function.params.end(), [&](const ir::Param& param) {
-    return param.buffer && ir::uses(ir::product(param.buffer->shape), var);
-  });
+std::unordered_set<ir::Var> sizes_in_shapes(const ir::Function& function) {
+  std::unordered_set<ir::Var> sizes;
+  for (const ir::Param& param : function.params) {
+    if (!param.buffer) continue;
+    for (const ir::Var& var : ir::variables_of(ir::product(param.buffer->shape))) sizes.insert(var);
+  }
+  return sizes;
 }
 
 /// For the `data` of each buffer whose elements are indices, the extents that they must stay below.
@@ -58,17 +62,18 @@ std::unordered_map<ir::Var, ir::Exprs> extents_indexed_by(const ir::Function& fu
 std::vector<Argument> make_up_scalars(const ir::Function& function, const Sample::Recipe& recipe) {
   const std::vector<ir::Var> inputs = inputs_of(function);
   std::vector<Argument> arguments(inputs.size());
+  const std::unordered_set<ir::Var> sizes = sizes_in_shapes(function);
   int64_t size = recipe.size;
   for (size_t i = 0; i < inputs.size(); ++i) {
     arguments[i].integer = inputs[i].dtype().is_bool() ? 1 : 3;
     arguments[i].real = 0.75;
-    if (!is_size(function, inputs[i])) continue;
+    if (!sizes.contains(inputs[i])) continue;
     arguments[i].integer = size;
     if (!is_power_of_two(recipe.size)) size = size / 2 + 3;
   }
   const auto set = [&](const ir::Expr& expr, const ir::Expr& value) {
     const auto found = std::find(inputs.begin(), inputs.end(), expr.as_var());
-    if (found == inputs.end() || is_size(function, *found)) return;
+    if (found == inputs.end() || sizes.contains(*found)) return;
     arguments[found - inputs.begin()].integer = evaluate_size(function, arguments, value);
   };
   for (const ir::Param& param : function.params) {

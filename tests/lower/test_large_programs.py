@@ -74,6 +74,13 @@ def test_a_long_condition_in_a_vector_loop():
     assert_computes(program, [x], [np.int32(wanted)], compiled=True)
 
 
+def test_a_long_sum_of_repeated_loads_within_each_other():
+    terms = " + ".join(f"X[(t + {i}) % 64] * X[X[(t + {i}) % 64] % 64] * X[X[(t + {i}) % 64] % 64]" for i in range(40))
+    x = numbers(64)
+    wanted = sum(np.roll(x * x[x % 64] ** 2, -i) for i in range(40))
+    assert_computes(parse_body(kernel(f"Y[t] = {terms}"), PARAMETERS), [x], [wanted])
+
+
 def test_nesting_that_wgsl_does_not_take_is_refused():
     steps = "".join(f"v = T.meta_var(T.if_then_else(X[t] == {i}, X[{i % 64}], v))\n" for i in range(200))
     with pytest.raises(stratir.Error, match=r"(?s)too deeply for WGSL.*<script>:"):

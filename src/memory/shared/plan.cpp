@@ -180,7 +180,8 @@ Stmt plan_kernel(const Function& function, const Stmt& kernel, const Target* tar
   if (const Stmt sunk = target ? sink_fresh_buffers(function, outline) : kernel; !sunk.same_as(kernel))
     outline = Outline(sunk);
   const Uniformity uniformity(outline, Uniformity::Group::block);
-  BarrierPlanner planner(function, outline, uniformity);
+  // The analyzer reads all of a function, which for each of many kernels would take quadratic time.
+  BarrierPlanner planner(function.with_body(kernel), outline, uniformity);
   Layout layout = target ? choose_layout(outline, uniformity, planner, *target) : Layout{{}, planner.plan({})};
   std::vector<Swizzle> swizzles = depth == Depth::swizzles ? choose_swizzles(outline, *target) : std::vector<Swizzle>();
   const auto loads_matrices = [](const Expr& expr) { return is_call_of(expr, Intrinsic::warp_load_matrix); };
