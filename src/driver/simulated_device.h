@@ -22,8 +22,8 @@ struct LoweredFunctions final : runtime::ProgramOrigin {
   std::vector<size_t> first_kernels;  ///< For each plan, where its kernels start among the module's.
   ir::Module program;                 ///< As it was given, so that its lowering can be shown again.
   std::vector<std::string> disabled;  ///< The passes that were left out.
-  Dict fitted_options;              ///< From which `make_target` makes it again.
-  std::vector<Function> functions;  ///< One for each plan, or none in a saved module whose IR cannot be read.
+  Dict fitted_options;                ///< From which `make_target` makes it again.
+  std::vector<Function> functions;    ///< One for each plan, or none in a saved module whose IR cannot be read.
 };
 
 /// The simulator, in the place of a device of this kind. Of the kind "sim", it runs modules of any target.
