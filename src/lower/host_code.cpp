@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/kernel.h"
 #include "ir/rewrite.h"
+#include "memory/kernels.h"
 #include "support/error.h"
 #include "target/target.h"
 
@@ -73,9 +74,7 @@ class HostPreparer final : public Rewriter {
 
 Stmt without_parallel(const Stmt& stmt) {
   if (!stmt.as<For>() || stmt.get<For>().loop_kind != LoopKind::parallel) return stmt;
-  For loop = stmt.get<For>();
-  loop.loop_kind = LoopKind::serial;
-  return Stmt(std::move(loop), stmt.span());
+  return memory::with_loop_kind(stmt.get<For>(), LoopKind::serial, stmt.span());
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "ir/build.h"
 #include "lower/reduction_nest.h"
 #include "lower/reduction_steps.h"
+#include "memory/kernels.h"
 #include "support/error.h"
 
 namespace stratir::lower {
@@ -263,11 +264,7 @@ class ReductionLowerer final : public Rewriter {
     Stmt result = is_reduction(stmt) ? lower(stmt) : descend(stmt);
     Surroundings::Level level = std::move(around_.levels.back());
     around_.levels.pop_back();
-    if (level.in_order) {
-      For loop = result.get<For>();
-      loop.loop_kind = LoopKind::serial;
-      result = Stmt(std::move(loop), stmt.span());
-    }
+    if (level.in_order) result = memory::with_loop_kind(result.get<For>(), LoopKind::serial, stmt.span());
     if (level.before.empty()) return result;
     return sequence({sequence(std::move(level.before)), result, sequence(std::move(level.after))});
   }

@@ -6,6 +6,7 @@
 #include "ir/kernel.h"
 #include "ir/layout.h"
 #include "ir/rewrite.h"
+#include "memory/kernels.h"
 
 namespace stratir::lower {
 namespace {
@@ -35,11 +36,7 @@ class ReturnRemover final : public Rewriter {
     Stmt loop = descend(stmt);
     in_loop_ = was_in_loop;
     if (returns_ == before) return stmt;
-    if (loop.as<For>()) {
-      For in_order = loop.get<For>();
-      in_order.loop_kind = LoopKind::serial;
-      loop = Stmt(std::move(in_order), stmt.span());
-    }
+    if (loop.as<For>()) loop = memory::with_loop_kind(loop.get<For>(), LoopKind::serial, stmt.span());
     return in_loop_ ? sequence({loop, guard(has_returned(), Stmt(Jump{true}))}) : loop;
   }
 

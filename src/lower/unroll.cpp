@@ -7,6 +7,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/jumps.h"
+#include "memory/kernels.h"
 #include "support/error.h"
 #include "target/target.h"
 
@@ -119,11 +120,7 @@ class Unroller final : public arith::ScopedRewriter {
     if (!loop || loop->loop_kind != LoopKind::unrolled) return stmt;
     const auto trips = as_integer(loop->extent);
     const int64_t size = unrolled_size(stmt);
-    if (!trips || size > max_unrolled_statements) {
-      For rolled = *loop;
-      rolled.loop_kind = LoopKind::serial;
-      return Stmt(std::move(rolled), stmt.span());
-    }
+    if (!trips || size > max_unrolled_statements) return memory::with_loop_kind(*loop, LoopKind::serial, stmt.span());
     const Value* is_explicit = loop->annotations.find(explicit_key);
     if (size > max_written_ || (is_explicit && !is_explicit->truthy()) || jumps_out(loop->body) ||
         loop->min.reads_memory())

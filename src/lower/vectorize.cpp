@@ -10,6 +10,7 @@
 #include "arith/widen.h"
 #include "ir/build.h"
 #include "lower/inline_indices.h"
+#include "memory/kernels.h"
 #include "support/text.h"
 #include "target/target.h"
 
@@ -21,11 +22,6 @@ using namespace ir;
 /// A longer vector would be split into more registers than there are.
 constexpr int64_t max_lanes_for_cpu = 128;
 constexpr int64_t max_lanes_for_gpu = 32;
-
-Stmt with_kind(For loop, LoopKind kind, const Span& span) {
-  loop.loop_kind = kind;
-  return Stmt(std::move(loop), span);
-}
 
 class VectorSizer final : public arith::ScopedRewriter {
  public:
@@ -42,7 +38,7 @@ class VectorSizer final : public arith::ScopedRewriter {
     const int64_t most = analyzer().bounds(loop.extent).max;
     if (most <= limit && loop.extent.as<IntLiteral>()) return stmt;
     if (loop.extent.reads_memory() || loop.min.reads_memory() || (most > limit && target_.has_threads)) {
-      return with_kind(loop, LoopKind::serial, stmt.span());
+      return memory::with_loop_kind(loop, LoopKind::serial, stmt.span());
     }
     const Var lane(loop.var->name, loop.var.dtype(), loop.var.span());
     const auto vector = [&](const Expr& start, int64_t lanes) {
@@ -73,10 +69,10 @@ class Vectorizer final : public arith::ScopedRewriter {
     For loop = stmt.get<For>();
     const int64_t lanes = as_integer(loop.extent).value_or(0);
     const bool is_short = lanes > 0 && lanes <= max_lanes_for_gpu;
-    Stmt in_order =
-        with_kind(loop, is_short && target_.has_threads ? LoopKind::unrolled : LoopKind::serial, stmt.span());
+    Stmt in_order = memory::with_loop_kind(
+        loop, is_short && target_.has_threads ? LoopKind::unrolled : LoopKind::serial, stmt.span());
     const bool has_vectors = any_expr(loop.body, [](const Expr& part) { return part.dtype().is_vector(); });
-    if (has_vectors) return with_kind(loop, is_short ? LoopKind::unrolled : LoopKind::serial, stmt.span());
+    if (has_vectors) return memory::with_loop_kind(loop, is_short ? LoopKind::unrolled : LoopKind::serial, stmt.span());
     if (lanes < 2 || lanes > max_lanes_for_cpu || loop.min.reads_memory()) return in_order;
     loop.body = inline_indices(loop.body);
     if (!arith::lanes_are_independent(loop, analyzer())) return in_order;

@@ -24,10 +24,13 @@ using namespace ir;
 /// More threads than this run in a loop that stays rolled.
 constexpr int64_t max_unrolled_threads = 16;
 
+/// Once they are planned, threads exchange nothing between two of them.
+enum class Barriers : uint8_t { implied, planned };
+
 class Interleaver {
  public:
-  Interleaver(const ThreadDependence& dependence, const For& axis, const Var& thread)
-      : dependence_(dependence), axis_(axis), thread_(thread) {}
+  Interleaver(const ThreadDependence& dependence, const For& axis, const Var& thread, Barriers barriers)
+      : dependence_(dependence), axis_(axis), thread_(thread), barriers_(barriers) {}
 
   /// `active` is null, or says which threads run `stmt`.
   Stmt spread(const Stmt& stmt, const Expr& active) {
@@ -115,7 +118,8 @@ class Interleaver {
   }
 
   Stmt undivided(const Stmt& stmt, const Expr& active, std::string_view obstacle) {
-    if (!dependence_.communicates(stmt)) return for_each_thread(stmt, active);
+    const bool exchanges = barriers_ == Barriers::planned ? has_barrier(stmt) : dependence_.communicates(stmt);
+    if (!exchanges) return for_each_thread(stmt, active);
     throw Error(stmt.span(),
                 cat("the threads of ", name_of(axis_.axis), " take turns here, so they cannot share memory ",
                     "or meet at a barrier after ", obstacle))
@@ -159,13 +163,14 @@ class Interleaver {
   const ThreadDependence& dependence_;
   const For& axis_;
   Var thread_;
+  Barriers barriers_;
   std::unordered_map<Buffer, Buffer> copies_;
   std::unordered_map<Buffer, Stmt> views_;
   Substitution values_;
 };
 
 /// Removes from `root` the loop `first`, and the others of its axis.
-Stmt interleave(const Stmt& root, const Stmt& first) {
+Stmt interleave(const Stmt& root, const Stmt& first, Barriers barriers) {
   const auto& axis = first.get<For>();
   const bool is_single = is_integer(axis.extent, 1);
   const Var thread(axis.var->name, axis.var.dtype(), axis.var.span());
@@ -183,7 +188,7 @@ Stmt interleave(const Stmt& root, const Stmt& first) {
   });
   if (is_single) return marked;
   const ThreadDependence dependence(marked, thread, std::move(loops));
-  return Interleaver(dependence, axis, thread).spread(marked, {});
+  return Interleaver(dependence, axis, thread, barriers).spread(marked, {});
 }
 
 /// Whether it is a loop over an axis of its own that writes no thread's buffer from outside it.
@@ -202,25 +207,27 @@ bool stands_apart(const Stmt& stmt) {
 }
 
 /// Interleaves every thread loop in `body`, the outermost first.
-Stmt interleave_all(Stmt body) {
+Stmt interleave_all(Stmt body, Barriers barriers) {
   // There may be any number of these, so none of them may cost a walk of the whole.
   if (const Stmts loops = find_kernels(body);
       loops.size() > 1 && std::all_of(loops.begin(), loops.end(), &stands_apart)) {
-    return memory::rewrite_kernels(Function{.body = body}, &interleave_all).body;
+    return memory::rewrite_kernels(Function{.body = body},
+                                   [&](const Stmt& loop) { return interleave_all(loop, barriers); })
+        .body;
   }
   for (Stmts loops = find_kernels(body); !loops.empty(); loops = find_kernels(body))
-    body = interleave(body, loops.front());
+    body = interleave(body, loops.front(), barriers);
   return body;
 }
 
 Stmt interleave_inside_real_threads(const Stmt& stmt) {
-  if (!is_thread_loop(stmt) || is_virtual_axis(stmt.get<For>().axis)) return interleave_all(stmt);
+  if (!is_thread_loop(stmt) || is_virtual_axis(stmt.get<For>().axis)) return interleave_all(stmt, Barriers::implied);
   For loop = stmt.get<For>();
   loop.body = interleave_inside_real_threads(loop.body);
   return loop.body.same_as(stmt.get<For>().body) ? stmt : Stmt(std::move(loop), stmt.span());
 }
 
-Stmt kernel_to_loops(const Stmt& stmt) {
+Stmt kernel_to_loops(const Stmt& stmt, Barriers barriers) {
   for_each_expr(stmt, [](const Expr& expr) {
     const auto* call = expr.as<Call>();
     if (!call || info_of(call->intrinsic).group != IntrinsicInfo::Group::warp) return;
@@ -234,7 +241,7 @@ Stmt kernel_to_loops(const Stmt& stmt) {
     kernel.axes.erase(kernel.axes.begin());
   }
   kernel.body = remove_returns(kernel.body, {});
-  Stmt body = interleave_all(kernel.to_stmt());
+  Stmt body = interleave_all(kernel.to_stmt(), barriers);
   const auto widest = std::max_element(blocks.begin(), blocks.end(), [](const auto& a, const auto& b) {
     return as_integer(a.extent).value_or(INT64_MAX) < as_integer(b.extent).value_or(INT64_MAX);
   });
@@ -268,12 +275,12 @@ bool writes_in_a_divergent_loop(const Stmt& kernel) {
 
 /// Each thread runs such a loop alone, so one that would get a barrier on a GPU is first made the same for all.
 Stmt converged_kernel_to_loops(const Function& function, const Stmt& kernel) {
-  if (!writes_in_a_divergent_loop(kernel)) return kernel_to_loops(kernel);
+  if (!writes_in_a_divergent_loop(kernel)) return kernel_to_loops(kernel, Barriers::implied);
   try {
-    return kernel_to_loops(memory::insert_barriers(function.with_body(kernel)).body);
+    return kernel_to_loops(memory::insert_barriers(function.with_body(kernel)).body, Barriers::planned);
   } catch (const Error&) {
     // A hazard that could not be ruled out may still be harmless where the threads take turns.
-    return kernel_to_loops(kernel);
+    return kernel_to_loops(kernel, Barriers::implied);
   }
 }
 

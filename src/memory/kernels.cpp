@@ -43,6 +43,11 @@ Stmt with_loop_body(const Stmt& loop, Stmt body) {
   return Stmt(std::move(changed), loop.span());
 }
 
+Stmt with_loop_kind(For loop, LoopKind kind, const Span& span) {
+  loop.loop_kind = kind;
+  return Stmt(std::move(loop), span);
+}
+
 Stmt StepRewriter::visit(const Stmt& stmt) {
   return stmt.as<Sequence>() ? descend(stmt) : visit_step(stmt, next_step_++);
 }

@@ -1,7 +1,7 @@
 #pragma once
 #include "ir/rewrite.h"
 
-/// Small things that the planner's passes share.
+/// Small things that the passes of the planner and of lowering share.
 namespace stratir::memory {
 
 /// Gives each kernel to the callback.
@@ -12,6 +12,8 @@ namespace stratir::memory {
 /// Of a `for` or a `while`.
 [[nodiscard]] const ir::Stmt& loop_body(const ir::Stmt& loop);
 [[nodiscard]] ir::Stmt with_loop_body(const ir::Stmt& loop, ir::Stmt body);
+
+[[nodiscard]] ir::Stmt with_loop_kind(ir::For loop, ir::LoopKind kind, const Span& span);
 
 /// Counts steps as an `Outline` of the same tree does.
 class StepRewriter : public ir::Rewriter {

@@ -227,6 +227,14 @@ VOTED = {
         "S[t] += 1",
         "Y[t] += S[7 - t]",
     ],
+    "a while that needs none, and a return": [
+        *HALVING[:2],
+        "    S[t] += s",
+        "    Y[t] += S[(t + 8) % 8]",
+        "    s //= 2",
+        "    if t == s:",
+        "        return",
+    ],
     "a while that some threads leave": [*HALVING, "    if t == s:", "        break"],
     "a bound that is loaded under a branch": ["if t < 5:", *indented(["for s in range(2, P[n] + 2):", *EXCHANGE])],
     "one in another": [

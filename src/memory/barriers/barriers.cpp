@@ -197,8 +197,8 @@ class BarrierPlanner::Scan {
       if (is_in_loop(barrier_before(step))) continue;
       for (const int first : rivals_among(second, first_tail, end)) {
         const auto shift = shift_between(first, second);
-        if (!shift || !reaches_the_end(first) || !conflicts(first, second, *shift, loop, Timing::Trip::later)) continue;
-        if (is_in_loop(barrier_before(step))) continue;
+        if (!shift || !reaches_the_end(first) || is_in_loop(barrier_before(step))) continue;
+        if (!conflicts(first, second, *shift, loop, Timing::Trip::later)) continue;
         // If a whole trip lies between the two, a barrier anywhere on it will do.
         const bool on_next_trip = conflicts(first, second, *shift, loop, Timing::Trip::next);
         if (!on_next_trip && has_barrier(loop, true)) continue;

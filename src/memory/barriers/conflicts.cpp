@@ -209,7 +209,24 @@ Exprs Conflicts::same_place(const Question& question) {
   return {lt(distance, a.element_bytes), gt(distance, -b.element_bytes)};
 }
 
+/// A fused and split copy has quotients and remainders on each axis, which cost the solver dearly. In the flat index
+/// they cancel.
+bool Conflicts::is_plainly_one_to_one(const Question& question) {
+  const Pattern& pattern = patterns_[question.first];
+  if (question.first != question.second || question.shift != 0 || pattern.indices.size() < 2) return false;
+  const auto divides = [](const Expr& part) { return part.as<Binary>() && is_division(part.get<Binary>().op); };
+  const Expr element = element_of(pattern);
+  if (!any_expr(element, divides)) return false;
+  const arith::Analyzer::Scope scope(analyzer_);
+  Exprs conditions{patterns_.threads_differ()};
+  add_counters(question, conditions);
+  const Expr flat = analyzer_.simplify_index(element);
+  conditions.push_back(eq(flat, patterns_.for_other_thread(flat, question.timing.same_trips)));
+  return !any_expr(flat, divides) && !analyzer_.may_hold(conditions);
+}
+
 bool Conflicts::solve(const Question& question, const Expr& also) {
+  if (!also && is_plainly_one_to_one(question)) return false;
   const arith::Analyzer::Scope scope(analyzer_);
   Exprs conditions = same_place(question);
   add_counters(question, conditions);

@@ -55,6 +55,7 @@ class Conflicts {
 
   Question question_about(int first, int second, int64_t shift, bool with_guards);
   bool recall(const Question& question);
+  bool is_plainly_one_to_one(const Question& question);
   /// `also` may be null.
   bool solve(const Question& question, const ir::Expr& also);
   void add_counters(const Question& question, ir::Exprs& conditions);
