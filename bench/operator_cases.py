@@ -16,6 +16,12 @@ class Case(NamedTuple):
     numpy: Callable
     torch: Callable
 
+    def program(self):
+        from stratir import te
+
+        inputs = [te.placeholder(shape, name=f"input{place}") for place, shape in enumerate(self.shapes[:-1])]
+        return te.create_prim_func([*inputs, self.stratir(te, *inputs)])
+
 
 def _product(te, shape, depth, term, name):
     k = te.reduce_axis((0, depth), "k")

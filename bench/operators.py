@@ -43,14 +43,12 @@ class Server:
 
     def _with_stratir(self, case, arrays):
         import stratir
-        from stratir import te
 
-        inputs = [te.placeholder(shape, name=f"input{place}") for place, shape in enumerate(case.shapes[:-1])]
-        program = te.create_prim_func([*inputs, case.stratir(te, *inputs)])
+        program, target = case.program(), f"cpu -num-cores={os.environ['STRATIR_NUM_THREADS']}"
         start = time.perf_counter()
-        schedule = stratir.autoschedule(program, "cpu")
+        schedule = stratir.autoschedule(program, target)
         seconds = time.perf_counter() - start
-        module = stratir.build(schedule, "cpu")
+        module = stratir.build(schedule, target)
         return lambda: module(*arrays), seconds
 
     def _with_numpy(self, case, arrays):

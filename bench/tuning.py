@@ -7,7 +7,6 @@ import numpy as np
 from operators import OPERATORS, chosen_cases
 
 import stratir
-from stratir import te
 from stratir._tune.session import run
 
 
@@ -19,8 +18,7 @@ def main():
     harness.print_row("operator", "tried", "failed", "claimed", "timed anew", first_width=36)
     for name, sizes in chosen_cases(options.operators):
         case, rng = OPERATORS[name](*sizes), np.random.default_rng(0)
-        inputs = [te.placeholder(shape, name=f"input{place}") for place, shape in enumerate(case.shapes[:-1])]
-        program = te.create_prim_func([*inputs, case.stratir(te, *inputs)])
+        program = case.program()
         outcome = run(program, "cpu", options.seconds)
         arrays = [stratir.tensor(rng.random(shape, "float32")) for shape in case.shapes]
         modules = map(stratir.build, (stratir.autoschedule(program), outcome.schedule))

@@ -133,8 +133,6 @@ std::optional<Contraction::Operand> describe_operand(const ir::Expr& value, cons
       operand.contiguous = static_cast<int>(operand.steps.size());
     operand.steps.push_back(step);
   }
-  for (size_t i = 0; i < block.reads.size(); ++i)
-    if (block.reads[i].buffer == load.buffer) operand.read_index = static_cast<int>(i);
   operand.is_plain = without_casts(value).same_as(main);
   AxisSet seen = 0;
   for (const ir::Expr& index : load.indices) {
@@ -237,7 +235,6 @@ std::optional<Contraction> match_contraction(const ir::Block& block) {
   auto right = describe_operand(factors->second, block);
   auto output = describe_operand(reduction->outputs[0], block);
   if (!left || !right || !output) return std::nullopt;
-  output->read_index = -1;
 
   Contraction found{.axes = {}, .left = *left, .right = *right, .output = *output, .scale = factors->scale};
   found.starts_at_zero = !reduction->initial.empty() && is_literal_zero(reduction->initial[0]);

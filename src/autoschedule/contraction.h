@@ -40,7 +40,6 @@ struct Contraction {
     ir::Exprs indices;
     std::vector<Step> steps;  ///< One for each axis of the block.
     int contiguous = -1;      ///< The axis that steps by one element, or -1. One of extent 1 does not count.
-    int read_index = -1;      ///< The place of `buffer` among the block's reads, or -1 for the output.
     bool is_plain = true;     ///< A load and casts, with no padding or dequantisation written in place.
     bool is_direct = true;    ///< Each index is a constant or one axis, and no axis comes twice.
   };

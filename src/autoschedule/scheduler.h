@@ -85,7 +85,6 @@ class Scheduler {
   void compute_at(const Handle& block, const Handle& loop, bool keep_unit_loops = false, int index = -1);
   void reverse_compute_at(const Handle& block, const Handle& loop, bool keep_unit_loops = false, int index = -1);
   void compute_inline(const Handle& block) { apply("compute_inline", {block}); }
-  void reverse_compute_inline(const Handle& block) { apply("reverse_compute_inline", {block}); }
   Handle decompose_reduction(const Handle& block, const Handle& loop);
   Handle rfactor(const Handle& loop, int axis) { return apply("rfactor", {loop, axis})[0]; }
   void set_scope(const Handle& block, int buffer, const char* scope) { apply("set_scope", {block, buffer, scope}); }
