@@ -326,3 +326,23 @@ def test_a_scale_is_applied_to_the_finished_sum(scaled):
     rng = np.random.default_rng(0)
     a, b = small_integers(rng, (13, 20)), small_integers(rng, (20, 37))
     run(sch, [a, b], a @ b / 4)
+
+
+@pytest.mark.parametrize(("symbolic", "target"), [("bm", "cpu"), ("b", TARGETS[-1]), ("m", "cpu -num-cores=6")])
+def test_a_symbolic_batch_of_rows_shares_the_packed_weights(symbolic, target):
+    sizes = {"b": 3, "m": 21, "k": 600, "n": 50}
+    sch = scheduled(einsum("bmk,kn->bmn", sizes, symbolic), target)
+    for values in ({}, {"b": 0, "m": 5}, {"b": 2, "m": 0}, {"b": 1, "m": 1}, {"b": 9, "m": 131}):
+        given = {name: value for name, value in values.items() if name in symbolic}
+        check_einsum(sch, "bmk,kn->bmn", sizes | given, target=target)
+
+
+def test_a_window_is_not_unrolled_into_a_tile_that_fills_the_registers():
+    X, W = te.placeholder((16, 98), name="X"), te.placeholder((48, 16, 3), name="W")
+    c, r = te.reduce_axis((0, 16), name="c"), te.reduce_axis((0, 3), name="r")
+    program = te.create_prim_func([X, W, te.compute((96, 48), lambda i, f: te.sum(X[c, i + r] * W[f, c, r], [c, r]))])
+    sch, rng = scheduled(program), np.random.default_rng(0)
+    if stratir.Target("cpu").vector_bytes == 32:
+        assert "#pragma GCC unroll 1\n" in stratir.build(sch).source
+    x, w = small_integers(rng, (16, 98)), small_integers(rng, (48, 16, 3))
+    run(sch, [x, w], np.einsum("cir,fcr->if", np.lib.stride_tricks.sliding_window_view(x, 3, 1), w))

@@ -91,9 +91,6 @@ class ContractionNest {
 
   void order_loops() {
     Handles tasks, rows;
-    const auto is_symbolic_row = [&](int i) { return plan_.is_row(i, of_) && !plan_.runs[i].is_constant; };
-    bool can_fuse_rows = true;
-    for (int i = 0; i < std::ssize(plan_.runs); ++i) can_fuse_rows = can_fuse_rows && !is_symbolic_row(i);
     for (int i = 0; i < std::ssize(plan_.runs); ++i) {
       if (i == plan_.wide || i == plan_.tall) continue;
       Handle loop = of_runs_[i];
@@ -102,7 +99,7 @@ class ContractionNest {
         const int64_t size = plan_.runs[i].size;
         std::tie(loop, band_.emplace_back()) = sch_.split(loop, ceil_div(size, round_up(ceil_div(size, band_rows), 2)));
       }
-      (plan_.runs[i].is_sum ? sums_ : plan_.is_row(i, of_) && can_fuse_rows ? rows : tasks).push_back(loop);
+      (plan_.runs[i].is_sum ? sums_ : plan_.is_row(i, of_) ? rows : tasks).push_back(loop);
     }
     if (sums_.empty()) Scheduler::decline("the sum has no loop");
     if (plan_.tall >= 0) std::tie(rows.emplace_back(), row_) = sch_.split(of_runs_[plan_.tall], plan_.height);
