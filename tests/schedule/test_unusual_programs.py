@@ -113,6 +113,14 @@ for i, k in T.grid(4, 8):
         vk = T.axis.reduce(4, k // 2)
         C[vi] += A[vi, vk]
 """
+IN_A_GROUP = """
+for i in range(4):
+    with T.sblock("group"):
+        for j in range(4):
+            with T.sblock("D"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                D[vi, vj] = A[vi, vj]
+"""
 LONE_BLOCK = """
 with T.sblock("C"):
     T.reads(C[0])
@@ -135,6 +143,7 @@ with T.sblock("C"):
         (COUNTED_INDEX, lambda sch: sch.transform_block_layout("B", lambda i: (i, True)), "no integer"),
         (COUNTED_INDEX, lambda sch: sch.transform_layout("B", "B", lambda i: (i, 0.5), 0), "no integer"),
         (REPEATED_TERMS, lambda sch: sch.isolate_sum("C"), "loop 'k' repeats"),
+        (IN_A_GROUP, lambda sch: sch.pack_read("D", 0, sch.get_loops("D")[0]), "loop outside block 'group'"),
         (LONE_BLOCK, lambda sch: sch.cache_inplace("C", 0, "local"), "outermost block"),
     ],
 )

@@ -107,7 +107,10 @@ class Packer {
       axis_loops_.push_back(loop);
     }
     if (is_accumulation(site_) && !(is_bound_so && axes.size() == block_.axes.size())) require_plain_reduction();
+    const Iterators outside = iterators_of(site_.scope().loops(&program_.tree().sites().front()));
     for (const BlockAxis& axis : block_.axes) {
+      if (uses_any(axis.value, outside))
+        refuse(site_, cat("the axis '", axis.var->name, "' is bound to a loop outside ", site_.scope()));
       if (axis.value.reads_memory()) refuse(site_, cat("the axis '", axis.var->name, "' is bound to a load"));
       new_axes_[axis.var] = substitute(axis.value, of_loops);
     }
