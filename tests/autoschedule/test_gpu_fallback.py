@@ -98,6 +98,29 @@ BODIES = {
         """,
         32,
     ),
+    "running_total": (
+        """
+        for i in range(40):
+            total = 0
+            for j in range(40):
+                total = total + A[i, j]
+                B[i, j] = total
+        """,
+        32,
+    ),
+    "scaled_in_place": (
+        """
+        for i in range(40):
+            total = 1
+            for j in range(40):
+                old = B[i, j]
+                B[i, j] = A[i, j] * 2
+                total = total + B[i, j] + old
+            for j in range(40):
+                B[i, j] = B[i, j] - total
+        """,
+        32,
+    ),
     "carried_scalar": (
         """
         total = T.alloc_buffer((1,), "int32", scope="local")

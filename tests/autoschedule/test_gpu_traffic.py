@@ -2,11 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import gpu_operators as ops
 import stratir
-from stratir import _counters
+from emitted import parse
+from stratir import _counters, _sim
 from warp_programs import ptx_of
 
 # Each with the small inputs that all rows share, and which therefore are read again.
@@ -72,3 +74,44 @@ def test_a_matrix_of_few_columns_is_read_by_vectors():
     case = ops.matmul(40, 4, 256)
     (kernel,) = _counters.count(stratir.autoschedule(case.program, "cuda").mod, *case.arguments())
     assert {counter.width for counter in kernel.counters if counter.buffer in ("X0", "X1")} == {16}
+
+
+NORMS_BY_HAND = {
+    "scalars": """
+    for i in range(4):
+        total = T.float32(0)
+        squares = T.float32(0)
+        for k in range(512):
+            x = X[i, k]
+            total += x
+            squares += x * x
+        for k in range(512):
+            Y[i, k] = (X[i, k] - total / 512) * T.rsqrt(squares)
+    """,
+    "blocks": """
+    S = T.sblock_alloc_buffer((4,), "float32")
+    for i in range(4):
+        for k in range(512):
+            with T.sblock("S"):
+                vi, vk = T.axis.remap("SR", [i, k])
+                with T.init():
+                    S[vi] = 0
+                S[vi] += X[vi, vk] * X[vi, vk]
+        for k in range(512):
+            with T.sblock("Y"):
+                vi, vk = T.axis.remap("SS", [i, k])
+                Y[vi, vk] = X[vi, vk] * T.rsqrt(S[vi])
+    """,
+}
+
+
+@pytest.mark.parametrize("name", NORMS_BY_HAND)
+def test_a_norm_in_one_loop_over_its_rows(name):
+    x, y, wanted = np.random.default_rng(0).normal(size=(3, 4, 512)).astype("float32")
+    program = parse({"X": x, "Y": y}, NORMS_BY_HAND[name])
+    _sim.run(program, x, wanted)
+    sch = stratir.autoschedule(program, "cuda")
+    stratir.build(sch, "cuda", device="sim")(x, y)
+    np.testing.assert_allclose(y, wanted, atol=1e-6)
+    (kernel,) = _counters.count(sch.mod, x, y)
+    assert kernel.bytes_moved == 2 * x.nbytes and {one.width for one in kernel.counters if one.sectors} == {16}

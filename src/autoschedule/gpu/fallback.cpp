@@ -43,6 +43,13 @@ bool has_plain_work(const Site& root) {
          });
 }
 
+/// `infer_blocks` gives it loops of its own, if it can.
+bool is_reduction_in_common_loops(const Site* leaf) {
+  const Site& top = leaf->below(leaf->scope());
+  return leaf->block() && schedule::has_axis(*leaf->block(), AxisKind::reduce) && top.leaves().size() > 1 &&
+         !any_stmt(top.stmt, &is_thread_loop);
+}
+
 /// Whether it is used by one outermost statement alone, or by any that already has threads.
 bool stays_in_one_kernel(const Site& root, const Buffer& buffer) {
   Sites users = schedule::readers_of(root, buffer);
@@ -208,7 +215,9 @@ bool runs_inside_kernels(const Module& module, const Module::Entry& callee) {
 }
 
 void prepare_for_kernels(Scheduler& sch) {
-  if (!sch.root() || has_plain_work(*sch.root())) sch.apply("infer_blocks", {});
+  if (!sch.root() || has_plain_work(*sch.root()) ||
+      std::ranges::any_of(sch.root()->leaves(), is_reduction_in_common_loops))
+    sch.apply("infer_blocks", {});
   sch.attempt([&] { drop_pragmas(sch); });
   for (const Buffer& buffer : std::vector(sch.root()->block()->buffers)) {
     if (buffer->scope == Scope::global || stays_in_one_kernel(*sch.root(), buffer)) continue;

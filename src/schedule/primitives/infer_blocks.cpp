@@ -200,12 +200,12 @@ class BlockFinder {
     return any_stmt(loop.body, &has_axes) ? Stmt(std::move(loop), outermost.span()) : Stmt();
   }
 
-  /// An update without an init may share its loops with the block that starts it. Loops that are scheduled stay.
+  /// A reduction may share its loops with the blocks that start it or use it. Loops that are scheduled stay.
   Stmt part_blocks(const Stmt& outermost) {
     const auto is_scheduled = [](const Stmt& stmt) {
       if (const auto* loop = stmt.as<For>()) return loop->loop_kind != LoopKind::serial || !loop->annotations.empty();
       const auto is_computed = [](const BlockAxis& axis) { return !axis.value.as_var(); };
-      return stmt.as<Block>() && (stmt.get<Block>().init || std::ranges::any_of(stmt.get<Block>().axes, is_computed));
+      return stmt.as<Block>() && std::ranges::any_of(stmt.get<Block>().axes, is_computed);
     };
     const LoopChain chain(outermost);
     if (!ordered_loops_.empty() || chain.loops.empty() || items_of(chain.body).size() < 2 ||
