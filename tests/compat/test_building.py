@@ -135,3 +135,21 @@ def test_a_schedules_state_follows_it():
     tvm.ir.assert_structural_equal(state.mod, sch.mod)
     with pytest.raises(stratir.Error, match="replace"):
         state.replace(None, None)
+
+
+def test_a_list_of_modules_loses_no_function():
+    first, second = (tvm.lower(*doubling(), name=name) for name in ("first", "second"))
+    assert_doubles(tvm.build([first, second])["second"], tvm.cpu())
+    with pytest.raises(stratir.Error, match="two functions are named 'first'"):
+        tvm.build([first, first])
+
+
+def test_a_missing_member_is_an_error_of_stratir():
+    sch = tvm.tir.Schedule(te.create_prim_func(doubling()[1]))
+    sch.enter_postproc()
+    device = tvm.device('{"kind": "cuda"}')
+    assert device == tvm.cuda()
+    for owner in (sch, sch.state, device, tvm.target.Target("cuda"), tvm.arith.Analyzer()):
+        assert not hasattr(owner, "rolling_buffer")
+        with pytest.raises(stratir.Error, match="has no 'rolling_buffer' in Stratir"):
+            owner.rolling_buffer()

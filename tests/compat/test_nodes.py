@@ -132,3 +132,15 @@ def test_the_analyzer():
     with analyzer.constraint_scope(i < 2):
         assert analyzer.can_prove(i * 2 < 3)
     assert not analyzer.can_prove(i * 2 < 3)
+
+
+def test_ranges_compare_by_value_however_they_were_made():
+    assert tvm.ir.structural_equal(tvm.ir.Range(3, 7), tvm.ir.Range.from_min_extent(3, 4))
+    assert not tvm.ir.structural_equal(tvm.ir.Range(3, 7), tvm.ir.Range.from_min_extent(4, 3))
+
+
+def test_get_finds_the_attributes_that_indexing_finds():
+    attrs = scale.with_attr("target", tvm.target.Target("cuda")).attrs
+    assert attrs.get("tir.noalias").value == 1
+    assert attrs.get("target").kind.name == "cuda"
+    assert attrs.get("tir.absent", 7) == 7

@@ -36,6 +36,14 @@ CASES = {
         lambda a, b: topi.nn.batch_matmul(topi.expand_dims(a, 0), topi.expand_dims(b, 0)),
         topi.testing.batch_matmul(X[None], Y[None]),
     ),
+    "batch_matmul_transposed": (
+        lambda a, b: topi.nn.batch_matmul(
+            topi.expand_dims(a, 0), topi.broadcast_to(b, (2, 3, 4)), None, None, True, False
+        ),
+        np.stack([X.T @ Y] * 2),
+    ),
+    "where_nonzero": (lambda a, b: topi.where(topi.cast(a, "int32"), a, b), np.where(X.astype("int32"), X, Y)),
+    "numpy_axis": (lambda a, b: topi.sum(a, np.int64(1)), X.sum(1)),
     "pad": (lambda a, b: topi.nn.pad(a, (1, 0), (0, 2), 5), np.pad(X, ((1, 0), (0, 2)), constant_values=5)),
     "softmax": (lambda a, b: topi.nn.softmax(a, axis=0), topi.testing.softmax_python(X, 0)),
     "log_softmax": (lambda a, b: topi.nn.log_softmax(a), topi.testing.log_softmax_python(X)),
@@ -86,3 +94,18 @@ def test_argmax_can_be_factored():
 def test_shapes_that_do_not_fit_are_refused(mistake, words):
     with pytest.raises(stratir.Error, match=words):
         mistake(te.placeholder((3, 4)))
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes", "message"),
+    [
+        (lambda *parts: topi.concatenate(parts), [(2, 3), (2, 4)], "not joined differ: 3 against 4"),
+        (lambda *parts: topi.concatenate(parts), [(2, 3), (2,)], "one number of axes"),
+        (topi.nn.batch_matmul, [(2, 3, 4), (3, 3, 4)], "do not broadcast"),
+        (topi.nn.batch_matmul, [(3, 4), (3, 4)], "three axes"),
+        (topi.nn.dense, [(2, 3), (4, 3), (9,)], "bias differ: 4 against 9"),
+    ],
+)
+def test_shapes_that_disagree_are_refused(operator, shapes, message):
+    with pytest.raises(stratir.Error, match=message):
+        operator(*map(te.placeholder, shapes))

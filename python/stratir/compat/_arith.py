@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from stratir._core import Var, _analyze, _as_expr
+from stratir.compat._missing import refuse_member
 from stratir.te._axes import Range
 
 __all__ = ["Analyzer", "ConstIntBound", "ModularSet", "ProofStrength"]
@@ -80,3 +81,5 @@ class Analyzer:
 
     def modular_set(self, expr: Any) -> ModularSet:
         return ModularSet(*_analyze("stride", expr, self._facts))
+
+    __getattr__ = refuse_member

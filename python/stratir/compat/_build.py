@@ -29,6 +29,11 @@ def as_module(program: Any, args: Any = None, name: str | None = None, binds: An
         return program
     if isinstance(program, list | tuple | dict):
         modules = [as_module(part) for part in (program.values() if isinstance(program, dict) else program)]
+        keys = [key for module in modules for key in module]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise _core._error(
+                f"two functions are named '{twice}'", "give each its own, as in tvm.lower(..., name=...)"
+            )
         return IRModule({key: module[key] for module in modules for key in module})
     if hasattr(program, "_lower"):
         if args is None:

@@ -46,7 +46,7 @@ class NotEqual(Error, ValueError):
 
 def _comparable(value: Any) -> Any:
     if isinstance(value, Range | IterVar | BufferRegion | MatchBufferRegion):
-        return [*vars(value).values()]
+        value = vars(value)
     if isinstance(value, PrimFunc):
         return _core._without_level(value)
     if isinstance(value, IRModule):

@@ -6,6 +6,7 @@ from typing import Any
 
 from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt
 from stratir._schedule import Schedule
+from stratir.compat._missing import refuse_member
 from stratir.compat._pass_infra import copy_of
 
 
@@ -45,6 +46,9 @@ class Attributes(dict[str, Any]):
     def __contains__(self, key: object) -> bool:
         return super().__contains__(self._key(key))
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
     def __getattr__(self, key: str) -> Any:
         if key not in self:
             raise AttributeError(key)
@@ -69,4 +73,7 @@ def add_members(assign: Callable[[type, str, Any], None] = setattr) -> None:
     for owner, members in _MEMBERS.items():
         for name, member in {"__getattr__": _member, "__deepcopy__": _copy, "__copy__": _copy, **members}.items():
             assign(owner, name, member)
+    # It parts the phases of MetaSchedule's traces, which people paste.
+    assign(Schedule, "enter_postproc", lambda self: None)
+    assign(Schedule, "__getattr__", refuse_member)
     assign(Schedule, "state", property(lambda self: import_module("stratir.compat._schedules").ScheduleState(self)))

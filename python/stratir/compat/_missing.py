@@ -1,7 +1,7 @@
 """The errors for what TVM has and Stratir lacks."""
 
-import difflib
 from importlib import import_module
+from typing import NoReturn
 
 from stratir._errors import Error
 from stratir.compat._namespaces import NAMESPACES
@@ -20,6 +20,8 @@ _HOMES = ("tvm", "tvm.te", "tvm.tir", "tvm.tir.transform", "tvm.tir.analysis", "
 
 
 def nearest(name: str, names: list[str]) -> str | None:
+    import difflib  # Only a message needs it.
+
     public = {known.lower(): known for known in names if not known.startswith("_")}
     return next((public[match] for match in difflib.get_close_matches(name.lower(), public, 1, 0)), None)
 
@@ -55,3 +57,8 @@ class MissingMember(Error, AttributeError):
     def __str__(self) -> str:
         owner, name, names = self.args
         return f"{owner} has no '{name}' in Stratir\n  help: the nearest is '{nearest(name, names)}'"
+
+
+def refuse_member(owner: object, name: str) -> NoReturn:
+    """The `__getattr__` of a class that has only some of the members of TVM's."""
+    raise MissingMember(f"TVM's {type(owner).__name__}", name, dir(owner))

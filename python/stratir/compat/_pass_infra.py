@@ -115,10 +115,10 @@ class PrimFuncPass(Pass):
 
 class Sequential(Pass):
     def __init__(
-        self, passes: Sequence[Pass] = (), opt_level: int = 0, name: str = "sequential", required: Any = None
+        self, passes: Sequence[Pass] | None = None, opt_level: int = 0, name: str = "sequential", required: Any = None
     ) -> None:
         super().__init__(self._run_all, PassInfo(opt_level, name, required or ()))
-        self.passes = list(passes)
+        self.passes = list(passes or ())
 
     def _run_all(self, module: IRModule, context: PassContext) -> IRModule:
         for step in self.passes:

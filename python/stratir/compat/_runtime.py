@@ -7,6 +7,7 @@ from typing import Any
 
 import stratir
 from stratir import _core
+from stratir.compat._missing import MissingMember, refuse_member
 from stratir.compat._targets import DEVICE_TYPES, Target
 
 __all__ = [
@@ -33,7 +34,7 @@ class Device:
             dev_type, dev_id = dev_type.kind, dev_type.index
         elif isinstance(dev_type, int):
             dev_type = next((kind for kind, code in DEVICE_TYPES.items() if code == dev_type), str(dev_type))
-        elif not isinstance(dev_type, str) or "/" in dev_type.split(" ")[0]:
+        elif not isinstance(dev_type, str) or "{" in dev_type or "/" in dev_type.split(" ")[0]:
             dev_type = Target(dev_type).kind.name
         kind, _, index = dev_type.split(" ")[0].partition(":")
         self.kind: str = _DEVICE_OF_TARGET.get(kind, kind)
@@ -87,6 +88,8 @@ class Device:
 
     def sync(self, stream: object = None) -> None:
         self._native().synchronize()
+
+    __getattr__ = refuse_member
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Device) and (self.kind, self.index) == (other.kind, other.index)
@@ -252,8 +255,6 @@ class Module(_core.Module):
     def __getattr__(self, name: str) -> Any:
         if name in self:
             return self[name]
-        from stratir.compat._missing import MissingMember
-
         raise MissingMember("a built module", name, dir(self))
 
     def time_evaluator(

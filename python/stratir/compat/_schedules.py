@@ -9,6 +9,7 @@ from stratir._errors import ScheduleError
 from stratir._schedule import BlockRV, LoopRV, Schedule, SRef, _as_index_map
 from stratir._tensor_intrin import TensorIntrin
 from stratir._trace import Instruction, Trace
+from stratir.compat._missing import refuse_member
 
 __all__ = [
     "BlockRV",
@@ -43,10 +44,7 @@ class ScheduleState:
     def get_sref(self, stmt: BlockRV | LoopRV) -> SRef:
         return self._schedule.get_sref(stmt)
 
-    def __getattr__(self, name: str) -> Any:
-        from stratir.compat._missing import MissingMember
-
-        raise MissingMember("a schedule's state", name, dir(self))
+    __getattr__ = refuse_member
 
 
 class IndexMap:
@@ -77,6 +75,8 @@ class IndexMap:
     def map_shape(self, shape: Sequence[int]) -> list[Expr]:
         ranges = [(index, 0, int(extent)) for index, extent in zip(self.initial_indices, shape, strict=True)]
         return [_as_expr(_analyze("bounds", index, ranges)[1] + 1) for index in self.final_indices]
+
+    __getattr__ = refuse_member
 
 
 def assert_structural_equal_ignore_global_symbol(func1: PrimFunc, func2: PrimFunc, *args: Any, **options: Any) -> None:

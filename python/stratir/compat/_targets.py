@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from stratir import _core
+from stratir.compat._missing import refuse_member
 from stratir.compat._scopes import Scoped
 
 __all__ = ["Target", "TargetKind", "create", "cuda", "current_target"]
@@ -104,6 +105,7 @@ class Target(Scoped):
         return self._native.options | ({"host": self.host.export()} if self.host else {})
 
     _as_value = export
+    __getattr__ = refuse_member
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Target) and self.export() == other.export()

@@ -79,7 +79,7 @@ _BINARY: dict[str, Callable[..., Any]] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
-    "where": T.Select,
+    "where": lambda test, a, b: T.Select(test.astype("bool"), a, b),
 }
 OPERATORS |= {name: _broadcasting(getattr(T, name), "compute") for name in _UNARY}
 OPERATORS |= {name: _broadcasting(function, "compute") for name, function in _OTHER_UNARY.items()}
@@ -173,8 +173,12 @@ def squeeze(a: Tensor, axis: Any = None) -> Any:
 
 @_export
 def concatenate(a_tuple: Sequence[Tensor], axis: int = 0) -> Any:
+    if len({(part.ndim, part.dtype) for part in a_tuple}) != 1:
+        raise _error("concatenate takes one or more tensors, all of one dtype and one number of axes")
     place = axis_of(axis, a_tuple[0].ndim)
     shape = list(a_tuple[0].shape)
+    for other in set(range(len(shape))) - {place}:
+        common_extent(*(part.shape[other] for part in a_tuple), what="the axes that are not joined")
     shape[place] = sum((part.shape[place] for part in a_tuple[1:]), shape[place])
 
     def element(at: Sequence[Any]) -> Any:
@@ -202,14 +206,16 @@ def matmul(a: Tensor, b: Tensor, transp_a: bool = False, transp_b: bool = False)
     return named_compute([rows, columns], element, "T_matmul", "matmul")
 
 
-def common_extent(extent: Any, other: Any) -> Any:
-    if is_constant(extent) and is_constant(other) and extent != other:
-        raise _error(f"the axes to sum over differ: {extent} against {other}")
-    return extent
+def common_extent(*extents: Any, what: str = "the axes to sum over") -> Any:
+    """The first. An extent that is not constant is taken to equal the others."""
+    known = dict.fromkeys(str(int(extent)) for extent in extents if is_constant(extent))
+    if len(known) > 1:
+        raise _error(f"{what} differ: {' against '.join(known)}")
+    return extents[0]
 
 
 def _reduce(data: Tensor, axis: Any, keepdims: bool, reduction: Callable[..., Any], suffix: str = "red") -> Any:
-    reduced = list(range(data.ndim)) if axis is None or axis in ([], ()) else _axes_of(axis, data.ndim)
+    reduced = _axes_of([] if axis is None else axis, data.ndim) or list(range(data.ndim))
     axes = {place: te.reduce_axis((0, data.shape[place]), f"k{place}") for place in reduced}
     kept = [place for place in range(data.ndim) if keepdims or place not in axes]
 

@@ -9,7 +9,7 @@ from stratir.compat._topi import axis_of, cast, common_extent, reshape
 from stratir.compat._topi_utils import prod, simplify
 from stratir.script import T
 from stratir.te import Tensor
-from stratir.te._operations import elementwise
+from stratir.te._operations import broadcast_shape, elementwise
 
 __all__ = ["batch_matmul", "dense", "flatten", "leaky_relu", "log_softmax", "pad", "relu", "softmax"]
 
@@ -100,19 +100,31 @@ def dense(data: Tensor, weight: Tensor, bias: Tensor | None = None, out_dtype: s
     )
     if bias is None:
         return product
+    common_extent(weight.shape[0], *bias.shape, what="the outputs of the weights and the bias")
     return te.compute(shape, lambda *at: product(*at) + bias(at[-1]).astype(dtype), tag="broadcast")
 
 
-def batch_matmul(tensor_a: Tensor, tensor_b: Tensor, oshape: object = None, out_dtype: str | None = None) -> Any:
-    """For each item of the batch, `tensor_a` times the transpose of `tensor_b`."""
+def batch_matmul(
+    tensor_a: Tensor,
+    tensor_b: Tensor,
+    oshape: object = None,
+    out_dtype: str | None = None,
+    transpose_a: bool = False,
+    transpose_b: bool = True,
+) -> Any:
+    """For each item of the batch, `tensor_a` times the transpose of `tensor_b`, unless the flags say otherwise."""
+    if tensor_a.ndim != 3 or tensor_b.ndim != 3:
+        raise _error("batch_matmul takes two tensors of three axes")
     dtype = out_dtype or tensor_a.dtype
-    k = te.reduce_axis((0, common_extent(tensor_a.shape[2], tensor_b.shape[2])), "k")
-    batch = tensor_b.shape[0] if tensor_a.shape[0] == 1 else tensor_a.shape[0]
+    rows, depth = tensor_a.shape[:0:-1] if transpose_a else tensor_a.shape[1:]
+    other_depth, columns = tensor_b.shape[:0:-1] if transpose_b else tensor_b.shape[1:]
+    k = te.reduce_axis((0, common_extent(depth, other_depth)), "k")
+    batch = broadcast_shape([tensor_a.shape[:1], tensor_b.shape[:1]])
 
     def element(b: Any, i: Any, j: Any) -> Any:
-        left, right = (
-            x(0 if x.shape[0] == 1 else b, row, k).astype(dtype) for x, row in ((tensor_a, i), (tensor_b, j))
-        )
+        places = (tensor_a, (k, i) if transpose_a else (i, k)), (tensor_b, (j, k) if transpose_b else (k, j))
+        left, right = (x(0 if x.shape[0] == 1 else b, *at).astype(dtype) for x, at in places)
         return te.sum(left * right, k)
 
-    return te.compute([batch, tensor_a.shape[1], tensor_b.shape[1]], element, "T_batch_matmul_NT", "batch_matmul")
+    name = f"T_batch_matmul_{'NT'[bool(transpose_a)]}{'NT'[bool(transpose_b)]}"
+    return te.compute([*batch, rows, columns], element, name, "batch_matmul")
