@@ -68,8 +68,9 @@ def check(
 ) -> None:
     """Run a program in the simulator, and raise a `CheckError` with the faults that it meets.
 
-    The program runs as it is written, and then, with a `target`, as it is lowered for that target. It works on copies
-    of `arguments`. Without any, inputs are made up and every public function of a module is checked.
+    The program runs as it is written, and then, with a `target`, as it is lowered for that target. What a build for
+    the target would refuse is an `Error`. It works on copies of `arguments`. Without any, inputs are made up and every
+    public function of a module is checked.
     `function` picks one function of a module. `step_budget` is how often one `while` loop may go round.
     """
     refuse_target_among(arguments)

@@ -8,10 +8,6 @@
 namespace stratir::bindings {
 namespace {
 
-std::optional<Target> to_optional_target(nb::handle target) {
-  return target.is_none() ? std::nullopt : std::optional(to_target(target));
-}
-
 /// `observer` is None, or is called with the name of each pass and its result.
 ir::Module run_pipeline(const ir::Module& program, nb::handle given_target, nb::handle disabled, nb::handle observer) {
   const std::optional<Target> target = to_optional_target(given_target);

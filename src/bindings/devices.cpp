@@ -96,6 +96,10 @@ Target to_target(nb::handle object) {
       .help("write it like \"cuda\", or {\"kind\": \"cuda\", \"arch\": \"sm_90\"}");
 }
 
+std::optional<Target> to_optional_target(nb::handle object) {
+  return object.is_none() ? std::nullopt : std::optional(to_target(object));
+}
+
 Device& to_device(nb::handle object) {
   if (nb::isinstance<DeviceHandle>(object)) return *nb::cast<DeviceHandle>(object).device;
   if (nb::isinstance<nb::str>(object)) return find_device(to_text(object), 0);

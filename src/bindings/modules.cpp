@@ -149,14 +149,17 @@ struct Tamper {
   }
 };
 
-ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify,
-                   nb::handle change) {
+ModuleHandle build(nb::handle given_program, nb::handle given_target, nb::handle device, bool verify, nb::handle change,
+                   bool may_exceed_shared_limit) {
   const ir::Module program = to_module(given_program);
   const Target target = given_target.is_none() ? driver::default_target(program) : to_target(given_target);
   const auto poll = [] { check_signals(); };
   const Tamper tamper{change};
-  const driver::BuildOptions options{
-      .device = device_or_null(device), .lowering = {.tamper = tamper}, .verify = verify, .poll = poll};
+  const driver::BuildOptions options{.device = device_or_null(device),
+                                     .lowering = {.tamper = tamper},
+                                     .verify = verify,
+                                     .poll = poll,
+                                     .may_exceed_shared_limit = may_exceed_shared_limit};
   const nb::gil_scoped_release released;
   return handle_of(driver::build(program, target, options));
 }
@@ -198,7 +201,7 @@ void unpickle(ModuleHandle* self, const nb::tuple& state) {
 
 nb::object lower_program(nb::handle program, nb::handle given_target, nb::handle after, nb::handle observer,
                          nb::handle change) {
-  const std::optional<Target> target = given_target.is_none() ? std::nullopt : std::optional(to_target(given_target));
+  const std::optional<Target> target = to_optional_target(given_target);
   const auto observe = [&](std::string_view pass, const ir::Function& result) {
     if (!observer.is_none()) observer(to_str(pass), ir::Function(result));
   };
@@ -254,7 +257,8 @@ void bind_modules(nb::module_& module) {
         return to_str(cat("<Module ", to_text(nb::repr(names_of(self))), " for ", self.built->target.name, ">"));
       });
   const auto tamper = nb::arg("tamper") = nb::none();
-  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), tamper);
+  module.def("build", build, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), tamper,
+             nb::arg("may_exceed_shared_limit") = false);
   module.def("load", load_module, nb::arg().none(), nb::arg().none());
   module.def("lower", lower_program, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(), tamper);
 }

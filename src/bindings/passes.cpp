@@ -111,6 +111,11 @@ void bind_passes(nb::module_& module) {
   bind_pass("reuse_storage", [](const Function& function, const Target& target) {
     return memory::reuse_storage(function, target, scalar_bytes);
   });
+  module.def("pass_names", [](const Target& target) {
+    nb::list names;
+    for (const std::string_view name : lower::pass_names(&target)) names.append(to_str(name));
+    return names;
+  });
   module.def("find_common_ancestors", find_common_ancestors, any);
   module.def("find_violations", find_violations, any, any, any);
   module.def("compare_functions", compare_functions, any, any);

@@ -46,10 +46,8 @@ nb::tuple shape_of(const Tensor& tensor) { return to_tuple(tensor.shape()); }
 
 Tensor make_empty(nb::handle extents, nb::handle dtype, nb::handle device) {
   std::vector<int64_t> shape;
-  if (!is_sequence(extents)) shape.push_back(to_integer(extents));
-  if (is_sequence(extents)) {
-    for (const nb::handle extent : extents) shape.push_back(to_integer(extent));
-  }
+  for (const nb::handle extent : is_sequence(extents) ? nb::borrow(extents) : nb::make_tuple(extents))
+    shape.push_back(to_integer(extent));
   return {std::move(shape), to_dtype(dtype), to_device(device)};
 }
 

@@ -5,7 +5,7 @@
 
 #include "driver/check.h"
 #include "driver/devices.h"
-#include "driver/planner.h"
+#include "driver/emit_module.h"
 #include "driver/simulated_device.h"
 #include "ir/kernel.h"
 #include "ir/verify.h"
@@ -67,17 +67,11 @@ LoweredFunctions::Function lower_function(const ir::Function& function, const ir
   return lowered;
 }
 
-runtime::ModuleData describe_target(const Target& target) {
-  runtime::ModuleData data{.kind = std::string(name_of(target.kind)), .target_name = target.name};
-  data.limits.buffer_bytes = target.max_buffer_bytes;
-  data.can_alias = !target.typed_storage;
-  if (!target.has_threads) return data;
-  data.limits.threads_per_block = target.max_threads_per_block;
-  data.limits.block = target.max_block_extent;
-  data.limits.grid = target.max_grid_extent;
-  data.limits.shared_bytes = target.max_shared_bytes;
-  data.limits.buffers = target.max_buffers_per_kernel;
-  return data;
+Target without_shared_limit(Target target) {
+  // Only a target that tells static memory from dynamic has a second limit, which still decides between them.
+  if (target.max_static_shared_bytes == target.max_shared_bytes) target.max_static_shared_bytes = INT32_MAX;
+  target.max_shared_bytes = INT32_MAX;
+  return target;
 }
 
 }  // namespace
@@ -128,7 +122,8 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
   if (options.device) check_device(*options.device, wanted);
   ir::verify(program);
   const auto origin = std::make_shared<LoweredFunctions>();
-  const Target& target = origin->target = fit_to_device(wanted, options.device);
+  const Target fitted = fit_to_device(wanted, options.device);
+  const Target& target = origin->target = options.may_exceed_shared_limit ? without_shared_limit(fitted) : fitted;
   origin->program = program;
   origin->disabled = options.lowering.disabled;
   origin->fitted_options = fitted_options(wanted, options.device);
@@ -148,16 +143,10 @@ std::shared_ptr<const BuiltModule> build(const ir::Module& program, const Target
   }
   if (keys.empty()) throw Error("the module has no function to build");
 
-  codegen::EmittedModule emitted = codegen::emit(kernels, target);
-  runtime::ModuleData data = describe_target(target);
-  data.programs.push_back(
-      {{}, std::move(emitted.source), std::move(emitted.compiler_options), target.warp_size, origin});
-  for (const lower::SplitFunction& split : splits) {
-    const size_t first = data.programs.front().kernels.size();
-    add_function(data, split, std::span(emitted.kernels).subspan(first, split.kernels.size()), target);
-  }
+  runtime::ModuleData data = emit_module(splits, fitted);
+  data.programs.front().origin = origin;
   for (size_t i = 0; i < keys.size(); ++i) data.plans[i].key = keys[i];
-  return assemble(std::move(data), target, std::move(kernels), options.device);
+  return assemble(std::move(data), fitted, std::move(kernels), options.device);
 }
 
 }  // namespace stratir::driver

@@ -17,6 +17,8 @@ struct BuildOptions {
   /// Whether to run each function in the simulator after each pass, and what may interrupt that.
   bool verify = false;
   FunctionRef<void()> poll{};
+  /// For a report on kernels that do not fit. A call of one is still refused.
+  bool may_exceed_shared_limit = false;
 };
 
 struct BuiltModule {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/emit.h"
+#include "driver/emit_module.h"
 #include "driver/planner.h"
 #include "ir/verify.h"
 #include "ir/visit.h"
@@ -89,8 +90,14 @@ std::vector<sim::Finding> check(const ir::Module& module, std::string_view key, 
   as_written.aligned_ramps = true;
   const SimulatedCall first = run_first(module, key, given, as_written, false);
   if (!first.outcome.findings.empty() || !given.target) return first.outcome.findings;
-  const sim::Program lowered(lower::lower(*module.find(key), module, given.target));
-  return run(lowered, first.before, options).outcome.findings;
+  const ir::Function lowered = lower::lower(*module.find(key), module, given.target);
+  std::vector<sim::Finding> findings = run(sim::Program(lowered), first.before, options).outcome.findings;
+  if (findings.empty()) {
+    // Only an emitter knows all that its language lacks.
+    const lower::SplitFunction split = lower::split_kernels(lowered, *given.target);
+    static_cast<void>(emit_module({&split, 1}, *given.target));
+  }
+  return findings;
 }
 
 Verifier::Verifier(const ir::Module& module, std::string_view key, const CheckOptions& options)

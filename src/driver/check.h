@@ -25,6 +25,7 @@ struct SimulatedCall {
 };
 
 /// Runs the function as it is written, and if that is clean and there is a target, as it is lowered for the target.
+/// What a build for the target would refuse is an `Error`.
 [[nodiscard]] std::vector<sim::Finding> check(const ir::Module& module, std::string_view key,
                                               const CheckOptions& options);
 

@@ -200,6 +200,21 @@ def test_explain():
     assert data("explain", "ops.py:matmul", "-t", "cuda", "-a", "n=40")["kernels"][0]["sizes"] == {"n": 40}
 
 
+def test_explain_draws_a_kernel_that_does_not_fit_and_fails():
+    small = "cuda -max_shared_memory_per_block=6000"
+    result = command("explain", BLUR, "-t", small, "--html", "page.html", code=1)
+    assert "needs 8976 bytes of shared memory" in result.stderr
+    assert "<svg" in Path("page.html").read_text()
+    report = data("explain", BLUR, "-t", small, code=1)
+    assert (report["ok"], report["kernels"][0]["shared_limit"]) == (False, 6000)
+    assert "at most 6000" in report["error"]
+
+
+def test_after_takes_the_target_that_the_program_names():
+    Path("named.py").write_text(KERNELS.split("\n\n\n")[0] + '\ngood = good.with_attr("target", "cuda")')
+    assert "threadIdx.x" in data("build", "named.py", "--after", "check_limits")["script"]
+
+
 def test_bench_and_devices():
     timed = data("bench", "ops.py:matmul", "n=16", "--seconds", "0.01")
     assert 0 < timed["min_seconds"] <= timed["median_seconds"] <= timed["max_seconds"]
@@ -233,6 +248,8 @@ MISTAKES = [
     ("run ops.py:widen x.npy", 1, "has dtype bfloat16"),
     ("build ops.py -t metal", 2, "unknown target"),
     ("build ops.py -t {kind", 2, "not valid JSON"),
+    ("build ops.py --after simplfy", 2, "the passes are inline_calls"),
+    ("build ops.py --after threads_to_loops -t cuda", 2, "no pass 'threads_to_loops' for cuda"),
     ("build ops.py -o ops.py", 2, "the program itself"),
     ("build ops.py:widen -t cuda", 1, "Y[i] = T.Cast"),
     ("build ops.py -t cuda", 1, "to build one, name it"),

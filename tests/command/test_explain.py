@@ -143,3 +143,36 @@ def test_a_loaded_module_is_refused(tmp_path):
     stratir.build(blur, "webgpu").save(tmp_path / "blur.stratir")
     with pytest.raises(stratir.Error, match="loaded from a file"):
         stratir.explain(stratir.load(tmp_path / "blur.stratir"))
+
+
+@pytest.mark.parametrize("kind", ["cuda", "vulkan", "webgpu", "opencl"])
+def test_a_kernel_that_does_not_fit_is_explained_with_its_refusal(kind):
+    target = {"kind": kind, "max_shared_memory_per_block": 6000}
+    with pytest.raises(stratir.Error) as refused:
+        stratir.build(blur, target)
+    explanation = stratir.explain(blur, target=target)
+    (kernel,) = explanation.kernels
+    assert explanation.refusal == str(refused.value)
+    assert (kernel.shared_bytes, kernel.shared_limit) == (8976, 6000)
+    assert "refused: a kernel of 'blur' needs 8976 bytes" in str(explanation)
+    if kind == "cuda":
+        page = laid_out(explanation)
+        top, bottom = min(box["top"] for box in page["buffers"]), max(box["bottom"] for box in page["buffers"])
+        assert (bottom - page["limit"][0]["y"]) / (bottom - top) == pytest.approx(6000 / 8976, abs=0.02)
+        assert "allows at most 6000" in page["text"]
+
+
+def test_counts_that_stop_within_the_only_block_say_so(monkeypatch):
+    @T.prim_func
+    def long(X: T.Buffer((4096, 32), "float32")):
+        for t in T.thread_binding(32, thread="threadIdx.x"):
+            for i in range(4096):
+                X[i, t] += 1.0
+
+    monkeypatch.setattr("stratir._explain.COUNT_BUDGET", 100)
+    assert "over 1 block, and stopped before the end" in str(stratir.explain(long, target="cuda"))
+
+
+def test_only_the_limit_of_shared_memory_is_waived():
+    with pytest.raises(stratir.Error, match="threads in a block"):
+        stratir.explain(blur, target={"kind": "cuda", "max_shared_memory_per_block": 6000, "max_num_threads": 512})

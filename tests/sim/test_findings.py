@@ -7,7 +7,7 @@ import pytest
 
 import stratir
 from stratir._sim import run
-from stratir.script import from_source
+from stratir.script import T, from_source
 
 FIRST_LINE = 8
 
@@ -289,3 +289,16 @@ def test_arguments_are_checked_as_in_a_call():
         stratir.check(kernel("Y[b, t] = 0"), x.astype("float32"), y)
     with pytest.raises(stratir.Error, match="PrimFunc"):
         stratir.check("main")
+
+
+@pytest.mark.parametrize("kind", ["vulkan", "opencl"])
+def test_check_refuses_what_a_build_for_the_target_refuses(kind):
+    @T.prim_func
+    def doubles(X: T.Buffer((32,), "float64")):
+        for t in T.thread_binding(32, thread="threadIdx.x"):
+            X[t] += T.float64(1)
+
+    stratir.check(doubles, target={"kind": kind, "supports_float64": True})
+    for step in (stratir.build, stratir.check):
+        with pytest.raises(stratir.Error, match="float64"):
+            step(doubles, target={"kind": kind, "supports_float64": False})

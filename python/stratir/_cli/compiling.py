@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
 import stratir
 from stratir._cli.building import build_module, function_of, scheduled, target_of
 from stratir._cli.output import Output, UsageError, as_error, as_misuse, check_destination, write_file
 from stratir._cli.programs import Program, Source, find_source, read_programs
-from stratir._core import IRModule, Module, Target
+from stratir._core import IRModule, Module, Target, _default_target, pass_names
 from stratir._errors import CheckError, Error
+from stratir._explain import build_to_explain, explain_built
 from stratir._explain.facts import as_plain_data
 
 KIND_OF_SUFFIX = {".c": "cpu", ".cu": "cuda", ".cl": "opencl", ".spv": "vulkan"}
@@ -85,10 +88,11 @@ def save_module(built: Module, path: str) -> None:
         raise UsageError(f"a .spv file holds one kernel, and the module has {len(kernels)}")
 
 
-def _build_all(programs: dict[str, Program], source: Source, options: Namespace) -> Module:
+@contextlib.contextmanager
+def _building_all(programs: dict[str, Program], source: Source) -> Iterator[None]:
     """A file often holds a program beside its schedule, and then only one of them suits the target."""
     try:
-        return build_module(_joined(programs), options)
+        yield
     except Error as error:
         if len(programs) == 1 or isinstance(error, UsageError):
             raise
@@ -98,19 +102,28 @@ def _build_all(programs: dict[str, Program], source: Source, options: Namespace)
         ) from None
 
 
+def _lowered(module: IRModule, options: Namespace) -> IRModule:
+    target = target_of(options) or _default_target(module)
+    if options.after not in (names := pass_names(target)):
+        raise UsageError(
+            f"there is no pass '{options.after}' for {target.name}\n  help: the passes are {', '.join(names)}"
+        )
+    return stratir.lower(scheduled(module, options), target, after=options.after)
+
+
 def build(options: Namespace, output: Output) -> int:
     source = find_source(options.program)
     if options.output:
         check_destination(options.output, source.path)
     programs = read_programs(source)
-    if options.after:
-        module = scheduled(_joined(programs), options)
-        script = stratir.lower(module, target_of(options) or "cpu", after=options.after).script()
+    if options.after is not None:
+        script = _lowered(_joined(programs), options).script()
         if options.output:
             _write_text(options.output, script)
         text = f"wrote {options.output}" if options.output else script
         return output.finish({"script": script, "output": options.output}, output.paint(text))
-    built = _build_all(programs, source, options)
+    with _building_all(programs, source):
+        built = build_module(_joined(programs), options)
     text = built.source
     if options.output:
         save_module(built, options.output)
@@ -138,8 +151,6 @@ def _check_one(program: Program, source: Source, options: Namespace) -> dict[str
         if options.values:
             arguments = _arguments(_emitted(module, target), program, source, options.values)[1]
         stratir.check(module, *arguments, target=target, function=program.key, step_budget=options.step_budget)
-        if target and not options.values:
-            _emitted(module, target)  # Only an emitter knows all that its language lacks.
     except CheckError as error:
         return {"findings": as_plain_data(error.findings), "error": None}
     except UsageError:
@@ -168,12 +179,15 @@ def explain(options: Namespace, output: Output) -> int:
     if options.html:
         check_destination(options.html, source.path)
     programs = read_programs(source, only_one=bool(options.values))
-    built = _build_all(programs, source, options)
+    with _building_all(programs, source):
+        built, refusal = build_to_explain(scheduled(_joined(programs), options), target_of(options))
     # Several programs come with no values, and each with no key.
     program = next(iter(programs.values()))
     name, arguments = _arguments(built, program, source, options.values) if options.values else (program.key, [])
-    explanation = stratir.explain(built, *arguments, function=name)
+    explanation = explain_built(built, tuple(arguments), name, refusal)
     if options.html:
         _write_text(options.html, explanation.html())
     text = output.paint(f"wrote {options.html}") if options.html else explanation.text(output.is_colored)
-    return output.finish({**explanation.as_json(), "output": options.html}, text)
+    if refusal and not output.as_json:
+        output.fail(refusal)
+    return output.finish({**explanation.as_json(), "output": options.html}, text, ok=not refusal)

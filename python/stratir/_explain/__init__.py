@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from stratir import _core
 from stratir._build import TargetLike, build
 from stratir._core import IRModule, Module, PrimFunc
 from stratir._errors import Error
 from stratir._explain.facts import Kernel, Stage, as_plain_data, read_kernel
-from stratir._schedule import Schedule
+from stratir._schedule import Schedule, as_program
 from stratir._sim import refuse_target_among
 
 # The accesses of threads after which a kernel's further blocks are left out. It takes about a second.
@@ -21,11 +22,14 @@ class Explanation:
 
     __module__ = "stratir"
 
-    def __init__(self, module: Module, functions: list[str], arguments: tuple[object, ...] | None) -> None:
+    def __init__(
+        self, module: Module, functions: list[str], arguments: tuple[object, ...] | None, refusal: str | None = None
+    ) -> None:
         self._module = module
         self._functions = functions
         found = [module._explain(name, arguments, COUNT_BUDGET, True) for name in functions]
         self.target: str = module.target.name
+        self.refusal = refusal  # The error of a build whose shared memory does not fit.
         self.kernels: tuple[Kernel, ...] = tuple(read_kernel(kernel) for each in found for kernel in each["kernels"])
         self.notes: tuple[str, ...] = tuple(dict.fromkeys(note for each in found for note in each["notes"]))
 
@@ -48,7 +52,8 @@ class Explanation:
 
     def as_json(self) -> dict[str, Any]:
         """Plain data for `json.dump`, without the stages."""
-        return {"target": self.target, "kernels": as_plain_data(self.kernels), "notes": list(self.notes)}
+        data = {"target": self.target, "kernels": as_plain_data(self.kernels), "notes": list(self.notes)}
+        return {**data, "error": self.refusal} if self.refusal else data
 
     def _repr_html_(self) -> str:
         from stratir._explain.page import render_fragment
@@ -59,6 +64,28 @@ class Explanation:
         return self.text()
 
 
+def build_to_explain(program: PrimFunc | IRModule | Schedule, target: TargetLike | None) -> tuple[Module, str | None]:
+    """A build even of kernels that need too much shared memory, and then also the error that refuses them."""
+    try:
+        return build(program, target), None
+    except Error as refusal:
+        try:
+            return _core.build(as_program(program), target, None, False, may_exceed_shared_limit=True), str(refusal)
+        except Error:
+            raise refusal from None
+
+
+def explain_built(
+    module: Module, arguments: tuple[object, ...], function: str | None, refusal: str | None
+) -> Explanation:
+    functions = module.names if function is None else [function]
+    if arguments and len(functions) > 1:
+        if "main" not in module:
+            raise Error(f"the module has the functions {functions} and no 'main': choose one with function=")
+        functions = ["main"]
+    return Explanation(module, functions, arguments or None, refusal)
+
+
 def explain(
     module: Module | PrimFunc | IRModule | Schedule,
     *arguments: object,
@@ -67,17 +94,16 @@ def explain(
 ) -> Explanation:
     """Report on the shared memory, the barriers, the occupancy and the accesses of a built module's kernels.
 
-    A program is first built for `target`. The simulator counts a call on copies of `arguments`, or on made-up ones,
+    A program is first built for `target`. If that fails only for want of shared memory, the report is still made, and
+    its `refusal` is the message.
+
+    The simulator counts a call on copies of `arguments`, or on made-up ones,
     and of a large call only the first blocks. `function` picks one function of a module. No device is needed.
     """
     refuse_target_among(arguments)
+    refusal = None
     if not isinstance(module, Module):
-        module = build(module, target)
+        module, refusal = build_to_explain(module, target)
     elif target is not None:
         raise Error(f"the module is already built for {module.target.name}\n  help: leave `target` out")
-    functions = module.names if function is None else [function]
-    if arguments and len(functions) > 1:
-        if "main" not in module:
-            raise Error(f"the module has the functions {functions} and no 'main': choose one with function=")
-        functions = ["main"]
-    return Explanation(module, functions, arguments or None)
+    return explain_built(module, arguments, function, refusal)

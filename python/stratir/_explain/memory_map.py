@@ -28,7 +28,8 @@ class _Map:
         self.columns = wording.timeline(kernel)
         self.step_width = (RIGHT - LEFT) / len(self.columns)
         self.is_broken = kernel.shared_limit > 1.6 * used
-        self.scale = (BOTTOM - TOP - BREAK_HEIGHT) / used if self.is_broken else (BOTTOM - TOP) / kernel.shared_limit
+        highest = max(used, kernel.shared_limit)
+        self.scale = (BOTTOM - TOP - BREAK_HEIGHT) / used if self.is_broken else (BOTTOM - TOP) / highest
 
     def x(self, step: int) -> float:
         return LEFT + self.columns[step] * self.step_width
@@ -77,12 +78,15 @@ class _Map:
 
     def bounds(self) -> Iterator[str]:
         limit, lowest = self.kernel.shared_limit, self.kernel.shared_lower_bound
-        yield f'<path class="limit" d="M{LEFT} {TOP}H{RIGHT}"/>'
-        yield _text(RIGHT + 8, TOP + 4, f"limit {limit:,}", style="limit-label")
+        limit_y = TOP if self.is_broken else self.y(limit)
+        yield f'<path class="limit" d="M{LEFT} {limit_y:.1f}H{RIGHT}"/>'
+        yield _text(RIGHT + 8, limit_y + 4, f"limit {limit:,}", style="limit-label")
         if isinstance(lowest, int):
             yield f'<path class="bound" d="M{LEFT} {self.y(lowest):.1f}H{RIGHT}"/>'
-            label_y = max(self.y(lowest), TOP + LINE_HEIGHT) + 4
-            yield _text(RIGHT + 8, label_y, f"lower bound {lowest:,}", style="bound-label")
+            # Its label keeps clear of the limit's.
+            y = self.y(lowest)
+            label_y = min(y, limit_y - LINE_HEIGHT) if lowest > limit else max(y, limit_y + LINE_HEIGHT)
+            yield _text(RIGHT + 8, label_y + 4, f"lower bound {lowest:,}", style="bound-label")
 
 
 def draw(kernel: Kernel) -> str:

@@ -110,6 +110,7 @@ def _stages(function: str, given: Iterable[Stage]) -> Iterator[str]:
 def render_fragment(explanation: Explanation) -> str:
     """The styles apply inside the fragment alone, so a notebook keeps its own."""
     parts = [f"<h1>Stratir report <small>{escape(explanation.target)}</small></h1>"]
+    parts += [f'<pre class="warn">{escape(explanation.refusal)}</pre>'] if explanation.refusal else []
     parts += [f'<p class="warn">{escape(note)}</p>' for note in explanation.notes]
     parts += [part for kernel in explanation.kernels for part in _kernel(kernel)] or [f"<p>{wording.NO_KERNELS}</p>"]
     for function, stages in groupby(explanation.stages, lambda stage: stage.function):

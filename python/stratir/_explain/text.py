@@ -80,4 +80,5 @@ def render(explanation: Explanation, color: bool) -> str:
     paint = Painter(color)
     parts = ["\n".join(_kernel(kernel, explanation.target, paint)) for kernel in explanation.kernels]
     notes = [paint(f"note: {note}", "yellow") for note in explanation.notes]
-    return "\n\n".join([*(parts or [wording.NO_KERNELS]), *notes])
+    refusal = [paint(f"refused: {explanation.refusal.splitlines()[0]}", "red")] if explanation.refusal else []
+    return "\n\n".join([*(parts or [wording.NO_KERNELS]), *notes, *refusal])

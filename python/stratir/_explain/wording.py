@@ -48,7 +48,8 @@ def headline(kernel: Kernel) -> list[tuple[str, Remark]]:
         rows.append(("launch", Remark(f"grid {_shape(launch.grid)}, block {_shape(launch.block)}{sizes}")))
     if kernel.buffers:
         bounds = f"lower bound {size(kernel.shared_lower_bound)}, limit {size(kernel.shared_limit)}"
-        rows.append(("shared memory", Remark(f"{size(kernel.shared_bytes)} bytes ({bounds})")))
+        is_over = isinstance(kernel.shared_bytes, int) and kernel.shared_bytes > kernel.shared_limit
+        rows.append(("shared memory", Remark(f"{size(kernel.shared_bytes)} bytes ({bounds})", is_over)))
     if used := kernel.resources:
         spills = f"{used.spill_bytes:,} bytes spilled" if used.spill_bytes else "no spills"
         stack = f", {used.stack_bytes:,} bytes of stack" if used.stack_bytes else ""
@@ -74,6 +75,8 @@ def coverage(kernel: Kernel) -> str:
         return ""
     if launch.complete:
         return f"counted in the simulator, over {plural(launch.blocks, 'block')}"
+    if launch.counted_blocks == launch.blocks:
+        return f"counted in the simulator, over {plural(launch.blocks, 'block')}, and stopped before the end"
     return f"counted in the simulator, over the first {launch.counted_blocks:,} of {launch.blocks:,} blocks"
 
 
