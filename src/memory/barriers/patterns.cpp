@@ -200,7 +200,10 @@ void Patterns::bind_axis(const For& loop) {
 }
 
 Var Patterns::add_symbol(const Var& var, int depth, bool is_data) {
-  if (!symbols_.contains(var)) symbols_.emplace(var, Symbol{Var(var->name + "_other", var.dtype()), depth, is_data});
+  if (symbols_.contains(var)) return var;
+  const Var twin(var->name + "_other", var.dtype());
+  symbols_.emplace(var, Symbol{twin, depth, is_data});
+  twins_.insert(twin);
   return var;
 }
 
@@ -226,7 +229,9 @@ bool Patterns::is_data(const Expr& expr) const {
   return expr.as<Load>() || (symbol != symbols_.end() && symbol->second.is_data);
 }
 
-bool Patterns::is_argument(const Expr& expr) const { return expr.as<Variable>() && !symbols_.contains(expr.as_var()); }
+bool Patterns::is_argument(const Expr& expr) const {
+  return expr.as<Variable>() && !symbols_.contains(expr.as_var()) && !twins_.contains(expr.as_var());
+}
 
 Pattern Patterns::trace(const Outline::Use& use, bool with_guards) {
   Pattern pattern;

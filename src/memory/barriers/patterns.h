@@ -1,6 +1,7 @@
 #pragma once
 #include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "arith/analyzer.h"
@@ -82,6 +83,7 @@ class Patterns {
   ir::Var lane_{"lane"};
   ir::Expr threads_differ_;
   std::unordered_map<ir::Var, Symbol> symbols_;
+  std::unordered_set<ir::Var> twins_;
   std::unordered_map<int64_t, ir::Var> numbered_;
   std::vector<int> numbers_;  ///< Two for each use.
   std::vector<Pattern> patterns_;
