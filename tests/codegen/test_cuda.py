@@ -117,3 +117,13 @@ def test_indices_are_wide_only_for_tensors_that_need_it():
     assert "long" not in source_for(2047, 2**20)
     assert "long" not in source_for("rows", "columns")
     assert "const long long row" in source_for(2049, 2**20)
+
+
+def test_too_many_arguments_are_refused():
+    def source_with(count):
+        stores = "".join(f"\n    A{number}[t] = 1" for number in range(count))
+        return source_of({f"A{number}": np.zeros(32, "int32") for number in range(count)}, THREADS + stores)
+
+    assert "A4094" in source_with(4095)
+    with pytest.raises(stratir.Error, match="take 32768 bytes, and CUDA allows 32764"):
+        source_with(4096)

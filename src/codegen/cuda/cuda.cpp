@@ -9,6 +9,7 @@
 #include "ir/kernel.h"
 #include "ir/visit.h"
 #include "support/error.h"
+#include "support/numbers.h"
 #include "target/target.h"
 
 namespace stratir::codegen {
@@ -16,6 +17,10 @@ namespace stratir::codegen {
 using namespace ir;
 
 namespace {
+
+constexpr int64_t pointer_bytes = 8;
+/// From sm_70 and CUDA 12.1 on.
+constexpr int64_t most_parameter_bytes = 32764;
 
 constexpr std::string_view reserved_words =
     "alignas alignof and and_eq assert bitand bitor blockDim blockIdx catch char16_t char32_t char8_t class co_await "
@@ -131,7 +136,20 @@ class CudaPrinter final : public Printer {
                          define(param.buffer)));
     }
     if (can_fail) list.emplace_back("int* sr_failure");
+    check_parameter_bytes(can_fail);
     return join(list);
+  }
+
+  void check_parameter_bytes(bool can_fail) const {
+    int64_t bytes = 0;
+    const auto add = [&](int64_t size) { bytes = round_up(bytes, size) + size; };
+    for (const Param& param : kernel_.params)
+      add(param.buffer || param.var.dtype().is_handle() ? pointer_bytes : param.var.dtype().bytes());
+    if (can_fail) add(pointer_bytes);
+    if (bytes <= most_parameter_bytes) return;
+    throw Error(kernel_.span,
+                cat("the arguments of this kernel take ", bytes, " bytes, and CUDA allows ", most_parameter_bytes))
+        .help("each tensor takes 8 bytes, so join small tensors into one, or part the kernel");
   }
 
   std::string type(DType dtype) override {
