@@ -124,6 +124,16 @@ def test_exact_float_operators(target, dtype):
     check(target, dtype, table | comparisons(x, y), a=a, b=b)
 
 
+@pytest.mark.parametrize("target", ["vulkan", "webgpu"])
+def test_hyperbolic_functions_of_shaders_keep_their_digits(target):
+    sizes = np.concatenate([np.geomspace(1e-30, 3e38, 200), np.geomspace(0.01, 89, 200), 1 + np.geomspace(2e-7, 1, 50)])
+    a = np.concatenate([sizes, -sizes, 1 - np.geomspace(1e-7, 1, 50)]).astype("float32")
+    for text, got in evaluate(target, ["T.sinh(a)", "T.asinh(a)", "T.acosh(a)", "T.atanh(a)"], "float32", a=a).items():
+        wanted = getattr(np, text.replace("T.a", "T.arc")[2:-3])(a.astype("float64")).astype("float32")
+        where = np.isfinite(wanted)
+        np.testing.assert_allclose(got[0][where], wanted[where], 1e-5, err_msg=text)
+
+
 @cases(FLOATS, narrower_cpus=["float32"])
 def test_math_functions(target, dtype):
     a, b = all_pairs(float_samples(target, dtype))

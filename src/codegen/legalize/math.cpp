@@ -157,6 +157,14 @@ class MathExpander final : public Binder {
         return approximate_log(*this, x);
       case Intrinsic::tanh:
         return approximate_tanh(*this, x, has_exp(x));
+      case Intrinsic::sinh:
+        return sinh(x);
+      case Intrinsic::asinh:
+        return asinh(x);
+      case Intrinsic::acosh:
+        return acosh(x);
+      case Intrinsic::atanh:
+        return atanh(x);
       case Intrinsic::erf:
         return approximate_erf(*this, x, has_exp(x));
       default:
@@ -178,6 +186,40 @@ class MathExpander final : public Binder {
     Expr series = like(x, 0);
     for (int n = 8; n > 0; --n) series = x * (like(x, 1.0 / n) - series);
     return select(lt(unary(Intrinsic::abs, x), like(x, 0.125)), series, unary(Intrinsic::log, like(x, 1) + x));
+  }
+
+  /// A series up to 1. Beyond it the exponential is taken in halves, since it overflows before the result does.
+  Expr sinh(const Expr& x) {
+    const Expr size = share(unary(Intrinsic::abs, x), "size"), square = share(x * x, "square");
+    Expr series = like(x, 1);
+    for (int n = 11; n > 1; n -= 2) series = like(x, 1) + square * like(x, 1.0 / (n * (n - 1))) * series;
+    const Expr root = share(unary(Intrinsic::exp, size * like(x, 0.5)), "root");
+    const Expr half = share(root * like(x, 0.5) * root, "half");
+    const Expr far = call(Intrinsic::copysign, {half - quotient(like(x, 0.25), half), x});
+    return select(lt(size, like(x, 1)), x * series, far);
+  }
+
+  /// log(1 + excess), where that is x + sqrt(x * x ± 1). For a large x the 1 is lost, and the square could overflow.
+  static Expr area(const Expr& x, const Expr& excess) {
+    return select(gt(x, like(x, 4096)), unary(Intrinsic::log, x) + like(x, std::numbers::ln2),
+                  unary(Intrinsic::log1p, excess));
+  }
+
+  Expr asinh(const Expr& x) {
+    const Expr size = share(unary(Intrinsic::abs, x), "size"), square = share(x * x, "square"), one = like(x, 1);
+    return call(Intrinsic::copysign,
+                {area(size, size + quotient(square, one + unary(Intrinsic::sqrt, one + square))), x});
+  }
+
+  Expr acosh(const Expr& x) {
+    const Expr above = share(x - like(x, 1), "above");
+    return area(x, above + unary(Intrinsic::sqrt, above) * unary(Intrinsic::sqrt, x + like(x, 1)));
+  }
+
+  Expr atanh(const Expr& x) {
+    const Expr size = share(unary(Intrinsic::abs, x), "size");
+    return call(Intrinsic::copysign,
+                {like(x, 0.5) * unary(Intrinsic::log1p, quotient(size + size, like(x, 1) - size)), x});
   }
 
   /// Long division of the digits, as many places at a time as their word has to spare. A rounded quotient would be off

@@ -42,12 +42,16 @@ bool has_call(const Call& function, const Target& /*target*/) {
       return operand.bits == 32;
     case Intrinsic::atan2:  // It is undefined at the origin.
     case Intrinsic::tanh:   // Drivers divide two exponentials, which gives NaN for a large operand.
+    case Intrinsic::sinh:   // Their plain formulas lose all digits near zero, or square a large operand.
+    case Intrinsic::asinh:
+    case Intrinsic::acosh:
+    case Intrinsic::atanh:
       return false;
     default:
       if (info_of(function.intrinsic).group == IntrinsicInfo::Group::atomic) {
         return function.dtype.is_integer() && function.dtype.bits == 32;
       }
-      return function.intrinsic >= Intrinsic::sin && function.intrinsic <= Intrinsic::atanh && operand.bits == 32;
+      return function.intrinsic >= Intrinsic::sin && function.intrinsic <= Intrinsic::cosh && operand.bits == 32;
   }
 }
 

@@ -64,18 +64,27 @@ Constant opcode_of(BinaryOp op, DType dtype) {
 }
 
 constexpr std::pair<Intrinsic, Constant> math_functions[] = {
-    {Intrinsic::exp, GLSLstd450Exp},     {Intrinsic::exp2, GLSLstd450Exp2},
-    {Intrinsic::log, GLSLstd450Log},     {Intrinsic::log2, GLSLstd450Log2},
-    {Intrinsic::sqrt, GLSLstd450Sqrt},   {Intrinsic::rsqrt, GLSLstd450InverseSqrt},
-    {Intrinsic::sin, GLSLstd450Sin},     {Intrinsic::cos, GLSLstd450Cos},
-    {Intrinsic::tan, GLSLstd450Tan},     {Intrinsic::asin, GLSLstd450Asin},
-    {Intrinsic::acos, GLSLstd450Acos},   {Intrinsic::atan, GLSLstd450Atan},
-    {Intrinsic::sinh, GLSLstd450Sinh},   {Intrinsic::cosh, GLSLstd450Cosh},
-    {Intrinsic::asinh, GLSLstd450Asinh}, {Intrinsic::acosh, GLSLstd450Acosh},
-    {Intrinsic::atanh, GLSLstd450Atanh}, {Intrinsic::pow, GLSLstd450Pow},
-    {Intrinsic::floor, GLSLstd450Floor}, {Intrinsic::ceil, GLSLstd450Ceil},
-    {Intrinsic::trunc, GLSLstd450Trunc}, {Intrinsic::nearbyint, GLSLstd450RoundEven},
-    {Intrinsic::fma, GLSLstd450Fma},     {Intrinsic::abs, GLSLstd450FAbs},
+    {Intrinsic::exp, GLSLstd450Exp},
+    {Intrinsic::exp2, GLSLstd450Exp2},
+    {Intrinsic::log, GLSLstd450Log},
+    {Intrinsic::log2, GLSLstd450Log2},
+    {Intrinsic::sqrt, GLSLstd450Sqrt},
+    {Intrinsic::rsqrt, GLSLstd450InverseSqrt},
+    {Intrinsic::sin, GLSLstd450Sin},
+    {Intrinsic::cos, GLSLstd450Cos},
+    {Intrinsic::tan, GLSLstd450Tan},
+    {Intrinsic::asin, GLSLstd450Asin},
+    {Intrinsic::acos, GLSLstd450Acos},
+    {Intrinsic::atan, GLSLstd450Atan},
+    {Intrinsic::cosh, GLSLstd450Cosh},
+
+    {Intrinsic::pow, GLSLstd450Pow},
+    {Intrinsic::floor, GLSLstd450Floor},
+    {Intrinsic::ceil, GLSLstd450Ceil},
+    {Intrinsic::trunc, GLSLstd450Trunc},
+    {Intrinsic::nearbyint, GLSLstd450RoundEven},
+    {Intrinsic::fma, GLSLstd450Fma},
+    {Intrinsic::abs, GLSLstd450FAbs},
 };
 
 }  // namespace
