@@ -324,6 +324,18 @@ class Schedule:
         """Copy a buffer that a block updates to another scope just before it, and back just after."""
         return self._blocks("cache_inplace", block, read_buffer_index, storage_scope)
 
+    def cache_rows(
+        self,
+        block: Block,
+        buffer: BufferChoice,
+        storage_scope: str,
+        columns: Sequence[int],
+        other_blocks: Sequence[Block] | None = None,
+        limit: int = 0,
+    ) -> list[BlockRV]:
+        """Hold a buffer's rows, or the first `limit` elements of each, for a run of blocks that read or update it."""
+        return self._blocks("cache_rows", block, buffer, storage_scope, columns, other_blocks, limit)
+
     def cache_term(self, block: Block, axes: Sequence[int], strip_casts: bool = False) -> BlockRV:
         """Compute ahead, in a buffer indexed by these axes, the largest part of the value that has no others."""
         return self._blocks("cache_term", block, axes, strip_casts)[0]

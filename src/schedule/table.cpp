@@ -107,6 +107,15 @@ void run_cache_inplace(Step& step) {
   step.give(cache_inplace(step.program(), block, step.buffer(block, step[1], false), scope_of(step, 2)));
 }
 
+void run_cache_rows(Step& step) {
+  const Site& block = step.block(step[0]);
+  const ir::Buffer buffer = step.buffer(block, step[1]).first;
+  Sites blocks = step.blocks(step[4]);
+  blocks.push_back(&block);
+  step.give(
+      cache_rows(step.program(), blocks, buffer, step.integers(step[3]), scope_of(step, 2), step.integer(step[5])));
+}
+
 void run_reindex(Step& step) {
   const Site& block = step.block(step[0]);
   const auto [buffer, is_write] = step.buffer(block, step[1]);
@@ -234,6 +243,8 @@ std::vector<Primitive> make_table() {
   add("cache_read", {block, read, scope, consumers}, run_cache<false>);
   add("cache_write", {block, write, scope, consumers}, run_cache<true>);
   add("cache_inplace", {block, read, scope}, run_cache_inplace, true);
+  add("cache_rows", {block, {"buffer"}, scope, {"columns"}, {"other_blocks", Value()}, {"limit", 0}}, run_cache_rows,
+      true);
   add("reindex_cache_read", {block, read, scope, map}, run_reindex_cache<false>);
   add("reindex_cache_write", {block, write, scope, map}, run_reindex_cache<true>);
   add("pack_read", {block, read, loop, {"innermost", Value()}}, run_pack<false>);

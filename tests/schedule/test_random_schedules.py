@@ -45,6 +45,8 @@ def random_call(sch, rng, chain):
         (2, "cache_read", lambda: (block, rng.choice([0, 0, 1]), scope, rng.choice([None, [block]]))),
         (2, "cache_write", lambda: (block, 0, scope, rng.choice([None, sch.get_consumers(block)[:1]]))),
         (0.3, "cache_inplace", lambda: (block, 0, scope)),
+        (0.7, "cache_rows", lambda: (block, (rng.choice(["read", "write"]), 0), scope, rng.choice([[1], [1, 0]]),
+                                     sch.get_consumers(block)[:rng.choice([0, 2])], rng.choice([0, 3]))),
         (0.7, "reindex", lambda: (block, (rng.choice(["read", "write"]), 0))),
         (0.5, "reindex_cache_" + rng.choice(["read", "write"]), lambda: (block, 0, scope, lambda i, j, *_: (j, i))),
         (5, "compute_at", lambda: (block, loop_of(sch.get_consumers(block)), rng.random() < 0.3)),

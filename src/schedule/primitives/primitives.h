@@ -34,6 +34,9 @@ Place cache_read(Program& program, const Site& block, const ir::Buffer& read, ir
 Place cache_write(Program& program, const Site& block, const ir::Buffer& written, ir::Scope scope,
                   const Sites& consumers);
 Places cache_inplace(Program& program, const Site& block, const ir::Buffer& read, ir::Scope scope);
+/// A `limit` of zero holds whole rows. Gives the copy, if one is needed.
+Places cache_rows(Program& program, Sites blocks, const ir::Buffer& buffer, const std::vector<int64_t>& columns,
+                  ir::Scope scope, int64_t limit);
 Place cache_term(Program& program, const Site& block, const std::vector<int64_t>& axes, bool strips_casts);
 // `innermost` may be null.
 Place pack_read(Program& program, const Site& block, const ir::Buffer& read, const Site& loop, const Site* innermost);
