@@ -94,6 +94,12 @@ def chain(shape, dtype="float32"):
     return b.case((out, np.maximum(x * y + bias, x)))
 
 
+def cast(shape, source, result):
+    b = Builder()
+    X, x = b.input(shape, source)
+    return b.case((te.compute(X.shape, lambda *i: X[i].astype(result), name="out"), x))
+
+
 def two_results(shape):
     b = Builder()
     X, x = b.input(shape)

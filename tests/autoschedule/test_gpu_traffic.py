@@ -27,11 +27,21 @@ WIDE = {
     "channels last": (lambda: ops.permute((2, 32, 12, 12), (0, 2, 3, 1)), []),
     "chain": (lambda: ops.chain((50, 96)), ["X2"]),
     "half chain": (lambda: ops.chain(("50", 96), "float16"), ["X2"]),
+    "widening cast": (lambda: ops.cast((50, 96), "float16", "float32"), []),
+    "narrowing cast": (lambda: ops.cast(("50", 96), "float32", "float16"), []),
+    "cast of bytes": (lambda: ops.cast((3, 1, 37, 48), "int8", "float32"), []),
+    "layer norm of symbolic height": (lambda: ops.layer_norm((2, "9", 64), [1, 2]), []),
     "two results": (lambda: ops.two_results((50, 96)), []),
 }
 NARROW = {
     "odd softmax": (lambda: ops.softmax((7, 1001)), []),
     "odd transpose": (lambda: ops.permute((67, 131), (1, 0)), []),
+    "symbolic softmax": (lambda: ops.softmax(("3", "1001")), []),
+    "long symbolic softmax": (lambda: ops.softmax(("2", "16384")), []),
+    "symbolic half softmax": (lambda: ops.softmax((1, 2, "3", "40"), None, "float16", "int64"), []),
+    "symbolic rms norm": (lambda: ops.rms_norm(("3", "2048")), ["X1"]),
+    "symbolic added rms norm": (lambda: ops.rms_norm(("3", "777"), "float16", True), ["X1"]),
+    "symbolic layer norm": (lambda: ops.layer_norm(("2", "9", "35"), [1, 2]), []),
     "symbolic transpose": (lambda: ops.permute(("67", "131"), (1, 0)), []),
     "symbolic chain": (lambda: ops.chain(("67", "131")), ["X2"]),
 }

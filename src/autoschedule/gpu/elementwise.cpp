@@ -10,23 +10,26 @@
 namespace stratir::autoschedule::gpu {
 namespace {
 
+/// Whether it has an element for each run of the block.
+bool is_large(const Nest& nest, const Stream& stream, const std::vector<int>& axes) {
+  return stream.pack == 1 && std::ranges::all_of(axes, [&](int axis) { return stream.uses(nest.axes[axis].var); });
+}
+
 /// The widest vector that the store allows, and that leaves the large loads whole.
 int64_t elementwise_lanes(const Target& target, const Nest& nest, const std::vector<int>& axes) {
   const Stream& store = nest.store();
   if (!nest.is_simple || axes.empty()) return 1;
-  const auto is_large = [&](const Stream& stream) {
-    return stream.pack == 1 && std::ranges::all_of(axes, [&](int axis) { return stream.uses(nest.axes[axis].var); });
-  };
   int64_t lanes = target.vector_bytes;
   for (const Stream& stream : nest.streams) {
-    if (is_large(stream)) lanes = std::min<int64_t>(lanes, target.vector_bytes / stream.buffer->dtype.bytes());
+    if (is_large(nest, stream, axes))
+      lanes = std::min<int64_t>(lanes, target.vector_bytes / stream.buffer->dtype.bytes());
     if (stream.buffer->dtype.is_vector()) return 1;
   }
   lanes = nest.aligned_lanes(store, axes, std::max<int64_t>(lanes, 1));
   const int64_t within_rows = axes.size() == 1 ? lanes : dividing_lanes(nest.axes[axes.back()].extent, lanes);
   if (within_rows == lanes) return lanes;
   for (const Stream& stream : nest.streams) {
-    if (is_large(stream)) lanes = nest.aligned_lanes(stream, axes, lanes);
+    if (is_large(nest, stream, axes)) lanes = nest.aligned_lanes(stream, axes, lanes);
   }
   return std::max(lanes, within_rows);
 }
@@ -93,6 +96,51 @@ void bind_elements(Scheduler& sch, const Nest& nest, const std::vector<int>& axe
   if (lane) sch.vectorize(lane);
 }
 
+/// The large streams whose type is so narrow that they could move more than `lanes` elements at a time.
+std::vector<Stream> narrow_streams(const Target& target, const Nest& nest, const std::vector<int>& axes,
+                                   int64_t lanes) {
+  std::vector<Stream> narrow;
+  for (const Stream& stream : nest.streams) {
+    const int64_t own = widest_lanes(target, stream.buffer);
+    if (own > lanes && stream.is_alone && !(stream.is_load && stream.is_store) && is_large(nest, stream, axes) &&
+        std::ranges::none_of(stream.indices, &ir::Expr::reads_memory) && nest.aligned_lanes(stream, axes, own) == own)
+      narrow.push_back(stream);
+  }
+  return narrow;
+}
+
+/// A thread that took a whole vector of a narrow type would take several of a wide one, and each access of its warp
+/// would use only a part of each sector. So the narrow streams pass through shared memory, where they change hands.
+void bind_through_shared(Scheduler& sch, const Nest& nest, const std::vector<int>& axes,
+                         const std::vector<Stream>& narrow, int64_t threads, int64_t lanes) {
+  std::vector<int> all;
+  for (int axis = 0; axis < std::ssize(nest.axes); ++axis) {
+    if (nest.axes[axis].is_unit()) all.push_back(axis);
+  }
+  all.insert(all.end(), axes.begin(), axes.end());
+  fuse_axes(sch, nest, {all});
+  Handles copies;
+  int64_t most_lanes = lanes, bytes = 0;
+  for (const Stream& stream : narrow) {
+    const ir::Var position("i", sch.block(nest.block).axes[0].var.dtype());
+    copies.push_back(sch.apply(stream.is_store ? "reindex_cache_write" : "reindex_cache_read",
+                               {nest.block, Value(stream.buffer->name), "shared",
+                                Argument(std::vector{position}, Arguments{ir::Expr(position)})})[0]);
+    most_lanes = std::max(most_lanes, widest_lanes(sch.target(), stream.buffer));
+    bytes += stream.buffer->dtype.bytes();
+  }
+  if (threads * most_lanes * bytes > sch.target().max_static_shared_bytes)
+    Scheduler::decline("its tiles are too large");
+  const auto [grid, tile] = sch.split(sch.fuse(sch.loops(nest.block)), threads * most_lanes);
+  for (size_t i = 0; i < narrow.size(); ++i)
+    narrow[i].is_store ? sch.reverse_compute_at(copies[i], grid) : sch.compute_at(copies[i], grid);
+  sch.bind(grid, "blockIdx.x");
+  share_among_threads(sch, {tile}, {threads}, lanes);
+  for (size_t i = 0; i < narrow.size(); ++i)
+    share_among_threads(sch, loops_below(sch, copies[i], grid), {threads},
+                        widest_lanes(sch.target(), narrow[i].buffer));
+}
+
 }  // namespace
 
 void schedule_elementwise(Scheduler& sch, const Nest& nest) {
@@ -106,8 +154,15 @@ void schedule_elementwise(Scheduler& sch, const Nest& nest) {
       nest.has_constant_size(axes) ? std::min(most_threads(sch.target()), vectors) : most_threads(sch.target());
   const int64_t threads = sch.choose(nest.block, "threads", powers_of_two(32, most), std::min<int64_t>(most, 256));
 
-  // A thread wants 16 bytes in flight. In a stencil it takes several rows, and loads once what they have in common.
   const int stencil = nest.is_simple ? stencil_axis(nest, axes) : -1;
+  // Other targets may lack narrow types in shared memory.
+  if (sch.target().kind == TargetKind::cuda && lanes > 1 && lanes == widest && stencil < 0 && vectors >= 2 * threads) {
+    const std::vector<Stream> narrow = narrow_streams(sch.target(), nest, axes, lanes);
+    if (!narrow.empty() && sch.choose(nest.block, "through_shared", {0, 1}, 1) == 1 &&
+        sch.attempt([&] { bind_through_shared(sch, nest, axes, narrow, threads, lanes); }))
+      return;
+  }
+  // A thread wants 16 bytes in flight. In a stencil it takes several rows, and loads once what they have in common.
   const int64_t wanted =
       stencil >= 0 ? (lanes > 1 ? 4 : 8) : std::min<int64_t>(4, 16 / (lanes * nest.store().buffer->dtype.bytes()));
   const int64_t spare = nest.is_simple ? vectors / (threads_to_fill_device / 4) : 1;

@@ -81,11 +81,12 @@ void find_streams(const Site& site, Nest& nest) {
       if (known.buffer != access.buffer) continue;
       if (equal(known.indices, access.indices)) {
         known.is_store = known.is_store || is_store;
+        known.is_load = known.is_load || !is_store;
         return;
       }
       is_alone = known.is_alone = false;
     }
-    Stream& stream = nest.streams.emplace_back(Stream{access.buffer, access.indices, is_store, is_alone});
+    Stream& stream = nest.streams.emplace_back(Stream{access.buffer, access.indices, is_store, !is_store, is_alone});
     describe_stream(nest, analyzer, stream);
   });
   std::ranges::stable_sort(nest.streams, [](const Stream& a, const Stream& b) { return a.bytes > b.bytes; });

@@ -11,6 +11,7 @@ struct Stream {
   ir::Buffer buffer;
   ir::Exprs indices;
   bool is_store = false;
+  bool is_load = false;
   bool is_alone = true;  ///< The block touches the buffer at no other indices.
   double bytes = 0;      ///< Of all the runs of the block together, without repeats.
   int fast = -1;         ///< The axis that walks along memory.

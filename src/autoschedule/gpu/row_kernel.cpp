@@ -73,9 +73,10 @@ class RowKernel {
   void hold(const HeldBuffer& held) {
     const bool is_row = !held.column_dimensions.empty();
     if (is_row && plan_.home == RowPlan::Home::memory) return;
-    const char* scope = is_row && plan_.home == RowPlan::Home::shared ? "shared.dyn" : "local";
+    const char* scope = is_row && plan_.is_in_shared() ? "shared.dyn" : "local";
     const Argument name = Value(held.buffer->name);
     sch_.attempt([&] {
+      if (held.is_updated || (is_row && plan_.head > 0)) return hold_by_rows(held, scope);
       Handle writer = held.writer, copy;
       if (!writer) {
         writer = copy = sch_.cache_read(held.readers[0], name, scope, held.readers);
@@ -87,6 +88,18 @@ class RowKernel {
       if (held.column_dimensions.size() > 1) flatten_columns(writer, held);
       if (copy) add_copy(copy, held.row_dimensions);
     });
+  }
+
+  void hold_by_rows(const HeldBuffer& held, const char* scope) {
+    const std::vector<int>& columns = held.column_dimensions;
+    const Handles others(held.readers.begin() + (held.writer ? 0 : 1), held.readers.end());
+    const Handles copies =
+        sch_.apply("cache_rows", {held.writer ? held.writer : held.readers[0], Value(held.buffer->name), scope,
+                                  Arguments(columns.begin(), columns.end()), Scheduler::list(others), plan_.head});
+    std::vector<int> rows = held.row_dimensions;
+    for (int& row : rows)
+      row -= static_cast<int>(std::count_if(columns.begin(), columns.end() - 1, [&](int one) { return one < row; }));
+    for (const Handle& copy : copies) add_copy(copy, rows);
   }
 
   /// Threads share the fused columns out, so a thread's part is regular only along those.
@@ -163,7 +176,8 @@ class RowKernel {
       for (const Handle& loop : loops.columns) sch_.unroll(loop);
       return finish_tiles(loops.tiles);
     }
-    const int64_t threads = plan_.column_threads, lanes = plan_.column_lanes;
+    // A copy of the terms by vectors would load from memory also what the head holds.
+    const int64_t threads = plan_.column_threads, lanes = plan_.head > 0 && stage.reduces() ? 1 : plan_.column_lanes;
     const int64_t steps = is_written_out ? ceil_div(size, threads * lanes) : std::min<int64_t>(plan_.steps, 8);
     const Handle all = sch_.fuse(loops.columns);
     Handle thread, turn, step, lane;
@@ -293,7 +307,7 @@ void schedule_rows(Scheduler& sch, RowGroup group, RowPhase phase) {
 
   const std::vector<HeldBuffer> held = find_held_buffers(stages);
   const RowPlan plan = plan_rows(sch, stages, held, phase);
-  if (plan.home == RowPlan::Home::memory && inline_whole_rows(sch, group, held))
+  if ((plan.home == RowPlan::Home::memory || plan.head > 0) && inline_whole_rows(sch, group, held))
     return schedule_rows(sch, group, phase);
   const auto is_wide = [](const RowStage& stage) {
     return !stage.reduces() &&

@@ -20,6 +20,10 @@ constexpr int64_t most_ordered_threads = 16;
 /// Of one held row, what a thread should keep in registers.
 constexpr int64_t usual_held_values = 16;
 constexpr int64_t most_reused_rows = 8;
+/// What reductions across warps may need of shared memory, beside a row.
+constexpr int64_t spare_shared_bytes = 4096;
+/// A longer head would leave too few blocks at work on one multiprocessor.
+constexpr int64_t usual_head_bytes = 65536;
 
 class RowPlanner {
  public:
@@ -27,7 +31,9 @@ class RowPlanner {
       : sch_(sch), stages_(stages), phase_(phase), most_(most_threads(sch.target())), lead_(&stages[0]) {
     for (const RowStage& stage : stages) {
       for (const Stream& stream : stage.nest.streams) {
-        const auto passes_on = [&](const HeldBuffer& one) { return one.writer && one.buffer == stream.buffer; };
+        const auto passes_on = [&](const HeldBuffer& one) {
+          return one.writer && !one.is_updated && one.buffer == stream.buffer;
+        };
         if (std::ranges::any_of(held, passes_on) || (main_ && stream.bytes <= main_->bytes)) continue;
         main_ = &stream;
         lead_ = &stage;
@@ -65,7 +71,9 @@ class RowPlanner {
     const int64_t turns = ceil_div(columns_, plan_.column_threads * plan_.column_lanes);
     const bool writes_all_out =
         !is_symbolic_ && (plan_.home == RowPlan::Home::registers || turns * plan_.column_lanes * tile_ <= 256);
-    plan_.steps = writes_all_out ? turns : choose("steps", {1, 2, 4, 8}, plan_.column_lanes * tile_ > 32 ? 1 : 4);
+    // A head leaves room for few blocks, so each thread needs more loads in flight.
+    const int64_t usual = plan_.column_lanes * tile_ > 32 ? 1 : plan_.head > 0 && plan_.column_lanes == 1 ? 8 : 4;
+    plan_.steps = writes_all_out ? turns : choose("steps", {1, 2, 4, 8}, usual);
     return plan_;
   }
 
@@ -162,14 +170,29 @@ class RowPlanner {
     return std::max<int64_t>(rows / tile_, 1);
   }
 
+  /// A symbolic row may have any length, so shared memory holds as much of its start as there is room for.
+  void choose_head() {
+    const int64_t room = sch_.target().max_shared_bytes - spare_shared_bytes;
+    const auto columns_in = [&](int64_t bytes) { return std::min(bytes, room) / (held_bytes_ * tile_) / 1024 * 1024; };
+    if (plan_.rows_are_fast || !can_share_ || columns_in(usual_head_bytes) <= 0) return;
+    std::vector<int64_t> options{0};
+    for (const int64_t bytes : {usual_head_bytes / 4, usual_head_bytes / 2, usual_head_bytes, room}) {
+      if (columns_in(bytes) > options.back()) options.push_back(columns_in(bytes));
+    }
+    plan_.head = choose("head", std::move(options), columns_in(usual_head_bytes));
+    if (plan_.head > 0) plan_.home = RowPlan::Home::head_in_shared;
+  }
+
   /// Raises the threads of a row until they can hold it, if any number can.
   void choose_home(int64_t& threads, int64_t most) {
-    if (held_bytes_ == 0 || is_symbolic_ || plan_.keeps_order) return;
+    if (held_bytes_ == 0 || plan_.keeps_order) return;
+    if (is_symbolic_) return choose_head();
     const auto values = [&](int64_t count) {
       return round_up(ceil_div(columns_, count), plan_.column_lanes) * tile_ * held_words_;
     };
     const auto fits = [&](int64_t count) { return values(count) <= (count <= 512 && !plan_.rows_are_fast ? 64 : 32); };
-    const bool fits_shared = !plan_.rows_are_fast && columns_ * held_bytes_ + 4096 <= sch_.target().max_shared_bytes;
+    const bool fits_shared =
+        !plan_.rows_are_fast && columns_ * held_bytes_ + spare_shared_bytes <= sch_.target().max_shared_bytes;
     if ((!fits(most) && !fits_shared) || choose("hold", {0, 1}, 1) == 0) return;
     plan_.home = fits(most) ? RowPlan::Home::registers : RowPlan::Home::shared;
     while (threads < most &&
@@ -204,9 +227,8 @@ class RowPlanner {
     plan_.column_threads =
         choose("column_threads", powers_of_two(std::max(least_threads_, std::min<int64_t>(most, 8)), most), threads);
     // Rows of a block wait for each other at the barriers of a reduction that spans warps.
-    const int64_t room = plan_.home == RowPlan::Home::shared
-                             ? 1
-                             : std::min(most_ / plan_.column_threads, power_of_two_above(row_tiles()));
+    const int64_t room =
+        plan_.is_in_shared() ? 1 : std::min(most_ / plan_.column_threads, power_of_two_above(row_tiles()));
     plan_.row_threads =
         choose("row_threads", powers_of_two(1, room), std::clamp<int64_t>(128 / plan_.column_threads, 1, room));
   }

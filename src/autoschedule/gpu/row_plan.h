@@ -5,7 +5,7 @@ namespace stratir::autoschedule::gpu {
 
 /// How a kernel's threads lie over rows and columns.
 struct RowPlan {
-  enum class Home : uint8_t { registers, shared, memory };
+  enum class Home : uint8_t { registers, shared, head_in_shared, memory };
 
   std::vector<int> order;      ///< Of the row axes in the grid, outermost first.
   std::vector<int64_t> tiles;  ///< For each row axis, how many rows a thread takes.
@@ -18,6 +18,9 @@ struct RowPlan {
   int64_t steps = 1;         ///< How many such turns are unrolled.
   int64_t parts = 1;         ///< How many blocks should share a row.
   Home home = Home::memory;  ///< Where whole rows wait between the stages.
+  int64_t head = 0;          ///< For `head_in_shared`, how many columns of a symbolic row are held.
+
+  [[nodiscard]] bool is_in_shared() const { return home == Home::shared || home == Home::head_in_shared; }
 };
 
 /// A reduction that is cut into parts has two kernels, and neither is cut again.

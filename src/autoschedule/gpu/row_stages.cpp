@@ -26,6 +26,7 @@ std::optional<HeldBuffer> as_held(const RowStages& stages, const ir::Buffer& buf
   HeldBuffer held{buffer, {}, {}, {}, {}};
   const auto is_wide = [](const ir::Expr& size) { return !ir::is_integer(size, 1); };
   const auto rank = static_cast<size_t>(std::ranges::count_if(buffer->shape, is_wide));
+  bool is_read_again = false;
   for (const RowStage& stage : stages) {
     const auto stream = std::ranges::find(stage.nest.streams, buffer, &Stream::buffer);
     if (stream == stage.nest.streams.end()) continue;
@@ -35,17 +36,19 @@ std::optional<HeldBuffer> as_held(const RowStages& stages, const ir::Buffer& buf
     if (!stream->is_alone || !stage.nest.is_simple || !rows || !columns || rows->size() + columns->size() != rank)
       return std::nullopt;
     const bool is_first = !held.writer && held.readers.empty();
-    if (!is_first && (stream->is_store || *rows != held.row_dimensions || *columns != held.column_dimensions))
-      return std::nullopt;
+    if (!is_first && (*rows != held.row_dimensions || *columns != held.column_dimensions)) return std::nullopt;
+    if (stream->is_store && !is_first && columns->empty()) return std::nullopt;
+    held.is_updated = held.is_updated || (stream->is_store && !columns->empty() && (!is_first || stream->is_load));
+    is_read_again = is_read_again || (!is_first && stream->is_load);
     held.row_dimensions = *rows;
     held.column_dimensions = *columns;
-    if (stream->is_store) {
+    if (stream->is_store && is_first) {
       held.writer = stage.nest.block;
     } else {
       held.readers.push_back(stage.nest.block);
     }
   }
-  return held.readers.size() >= (held.writer ? 1 : 2) ? std::optional(held) : std::nullopt;
+  return is_read_again ? std::optional(held) : std::nullopt;
 }
 
 }  // namespace

@@ -19,10 +19,11 @@ using RowStages = std::vector<RowStage>;
 /// A buffer that all stages index alike, by their row and column axes, so that a thread reads back what it wrote.
 struct HeldBuffer {
   ir::Buffer buffer;
-  Handle writer;  ///< Null for an input.
-  Handles readers;
+  Handle writer;                       ///< The first stage, if that stores to it.
+  Handles readers;                     ///< The other stages.
   std::vector<int> row_dimensions;     ///< For each row axis, the dimension that it indexes.
   std::vector<int> column_dimensions;  ///< Empty for one value a row.
+  bool is_updated = false;             ///< A stage stores over what it or an earlier one has read or stored.
 };
 /// The results of the stages that other stages read, and the inputs that several of them read.
 [[nodiscard]] std::vector<HeldBuffer> find_held_buffers(const RowStages& stages);
