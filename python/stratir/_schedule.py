@@ -453,6 +453,10 @@ class Schedule:
         """Put the statements outside blocks into blocks, with a spatial axis for each loop of independent trips."""
         self._apply("infer_blocks", func_name)
 
+    def branch_on_size(self, blocks: Sequence[Block], axes: Sequence[int], limits: Sequence[int]) -> list[BlockRV]:
+        """Copy the blocks for each limit on the product of these axes' extents, and give the copies, limit by limit."""
+        return self._blocks("branch_on_size", blocks, axes, limits)
+
     def blockize(self, target: LoopRV | Sequence[Block], preserve_unit_iters: bool = True) -> BlockRV:
         """Wrap a loop, or blocks that follow one another, in a new block whose axes count tiles."""
         return self._blocks("blockize", target, preserve_unit_iters)[0]

@@ -201,6 +201,11 @@ void run_blockize(Step& step) {
   step.give(blockize(step.program(), loop, step.flag(step[1])));
 }
 
+void run_branch_on_size(Step& step) {
+  const Sites blocks = step.blocks(step[0]);
+  step.give(branch_on_size(step.program(), blocks, step.integers(step[1]), step.integers(step[2])));
+}
+
 void run_tensorize(Step& step) {
   const Site& site = step.site(step[0]);
   const std::string& name = step.text(step[1]);
@@ -267,6 +272,7 @@ std::vector<Primitive> make_table() {
     const Site& sum = step.block(step[0]);
     step.give(isolate_sum(step.program(), sum));
   });
+  add("branch_on_size", {{"blocks"}, {"axes"}, {"limits"}}, run_branch_on_size, true);
   add("rfactor", {loop, {"factor_axis"}}, run_rfactor);
   add("set_scope", {block, {"buffer_index"}, scope}, run_set_scope);
   add("storage_align", {block, {"buffer_index"}, {"axis"}, {"factor"}, {"offset"}}, run_storage_align);

@@ -64,6 +64,7 @@ def random_call(sch, rng, chain):
         (2, "pack_write", lambda: (block, 0, loop, rng.choice([None, None, rng.choice(loops)]))),
         (1, "cache_term", lambda: (block, rng.choice([[0], [1], [0, 1], [1, 0], [0, 2], [2, 1]]))),
         (1, "inline_into_producer", lambda: (block, rng.choice(sch.get_producers(block) or blocks))),
+        (0.3, "branch_on_size", lambda: ([block], [0], [1, 12])),
         (0.5, rng.choice(["simplify_indices", "isolate_sum"]), lambda: (block,)),
     ]  # fmt: skip
     ((_, name, arguments),) = rng.choices(calls, [weight for weight, _, _ in calls])

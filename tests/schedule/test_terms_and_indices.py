@@ -1,4 +1,4 @@
-"""cache_term, isolate_sum, inline_into_producer, simplify_indices and infer_blocks, and a tile with gaps in it."""
+"""The primitives that TVM lacks, other than those that pack, and a tile with gaps in it."""
 
 import numpy as np
 import pytest
@@ -113,3 +113,23 @@ def test_a_thread_keeps_no_registers_for_the_gaps_between_its_vectors():
     x, y = np.arange(96, dtype="int32"), np.zeros(96, "int32")
     stratir.build(sch.mod, "cuda", device="sim")(x, y)
     np.testing.assert_array_equal(y, x + 1)
+
+
+def test_each_case_of_a_size_is_scheduled_by_itself():
+    X = te.placeholder((te.var("n"),), "int32", "X")
+    twice = te.compute(X.shape, lambda i: X[i] * 2, name="twice")
+    sch = stratir.Schedule(te.create_prim_func([X, te.compute(X.shape, lambda i: twice[i] + 1, name="Y")]))
+    for blocks, axes, limits, reason in [
+        (["Y", "twice"], [0], [1], "follow one another"),
+        (["Y"], [1], [1], "no axis 1"),
+        (["Y"], [0], [4, 4], "rising order"),
+    ]:
+        with pytest.raises(stratir.ScheduleError, match=reason):
+            sch.branch_on_size(blocks, axes, limits)
+    first, _, _, last = sch.branch_on_size(["twice", "Y"], [0], [1, 4])
+    sch.compute_inline(first)
+    sch.split(sch.get_loops(last)[0], [None, 3])
+    for n in (0, 1, 4, 5):
+        out = np.zeros(n, "int32")
+        _sim.run(sch.mod["main"], a[0, :n], out)
+        np.testing.assert_array_equal(out, a[0, :n] * 2 + 1)

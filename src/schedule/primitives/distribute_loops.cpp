@@ -11,14 +11,18 @@ namespace {
 
 using namespace ir;
 
-const Store* store_in_loops(const Stmt& stmt) {
-  if (const auto* block = stmt.as<Block>()) return block->body.as<Store>();
-  return stmt.as<For>() ? store_in_loops(stmt.get<For>().body) : stmt.as<Store>();
+/// The buffer of the one store within loops and branches, or null.
+Buffer only_stored(const Stmt& stmt) {
+  if (const auto* loop = stmt.as<For>()) return only_stored(loop->body);
+  if (const auto* branch = stmt.as<If>()) return branch->else_body ? Buffer() : only_stored(branch->then_body);
+  if (const Stmt last = items_of(stmt).size() > 1 ? without_definitions(stmt) : Stmt()) return only_stored(last);
+  const auto* store = stmt.as<Block>() ? stmt.get<Block>().body.as<Store>() : stmt.as<Store>();
+  return store ? store->buffer : Buffer();
 }
 
 bool is_assigned_once(const Buffer& scalar, const Stmt& body) {
   const auto items = items_of(body);
-  const auto writes_it = [&](const Stmt& item) { return store_in_loops(item)->buffer == scalar; };
+  const auto writes_it = [&](const Stmt& item) { return only_stored(item) == scalar; };
   const auto is_assignment = [&](const Stmt& item) { return item.as<Store>() && writes_it(item); };
   return std::ranges::count_if(items, is_assignment) == 1 && std::ranges::count_if(items, writes_it) <= 2;
 }
@@ -95,7 +99,7 @@ std::optional<DistributedLoops> distribute_loops(const std::vector<For>& loops, 
   for (const Stmt& item : items_of(body)) parts.push_back(part_stores(item));
   Block trip{.name = "", .body = sequence(std::move(parts))};
   lift_definitions(trip);
-  const auto is_plain = [](const Stmt& item) { return store_in_loops(item) != nullptr; };
+  const auto is_plain = [](const Stmt& item) { return static_cast<bool>(only_stored(item)); };
   if (items_of(trip.body).size() < 2 || !std::ranges::all_of(items_of(trip.body), is_plain)) return std::nullopt;
   if (!trip.buffers.empty() && has_block(body)) return std::nullopt;
 

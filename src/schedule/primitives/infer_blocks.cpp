@@ -113,6 +113,47 @@ Stmt with_start(const Stmt& start, const Stmt& update) {
   });
 }
 
+/// Turns the branches around an addition into a condition on its term, so that the loops between them form one chain.
+/// Null if the statement is anything else.
+Stmt sink_conditions(const Stmt& stmt, const Expr& condition = {}) {
+  if (items_of(stmt).size() > 1) {
+    const Stmt last = without_definitions(stmt);
+    return last ? sink_conditions(last, condition) : Stmt();
+  }
+  if (const auto* branch = stmt.as<If>()) {
+    if (branch->else_body || branch->condition.reads_memory() || branch->condition.has_effect()) return {};
+    return sink_conditions(branch->then_body, conjoin(condition, branch->condition));
+  }
+  if (stmt.as<For>()) {
+    For loop = stmt.get<For>();
+    // Other bounds might be safe to evaluate only under the condition.
+    if (condition && !(as_integer(loop.min) && (as_integer(loop.extent) || loop.extent.as_var()))) return {};
+    loop.body = sink_conditions(loop.body, condition);
+    return loop.body ? Stmt(std::move(loop), stmt.span()) : Stmt();
+  }
+  const auto* update = stmt.as<Store>();
+  const auto* sum = update && !update->predicate ? update->value.as<Binary>() : nullptr;
+  if (!sum || sum->op != BinaryOp::add || sum->a.dtype().is_vector()) return {};
+  const Expr old = load(update->buffer, update->indices);
+  if (!equal(sum->a, old) && !equal(sum->b, old)) return {};
+  if (!condition) return stmt;
+  const Expr& term = equal(sum->a, old) ? sum->b : sum->a;
+  return store(update->buffer, update->indices, old + if_then_else(condition, term, constant(term.dtype(), 0)),
+               stmt.span());
+}
+
+/// The same within a reduction whose init stores the result in any case.
+Stmt sink_conditions_in_block(const Stmt& stmt) {
+  const auto* old = stmt.as<Block>();
+  const auto* start = old && old->init && old->body.as<If>() ? old->init.as<Store>() : nullptr;
+  const Stmt sunk = start && !start->predicate && !has_block(old->body) ? sink_conditions(old->body) : Stmt();
+  const auto* update = sunk ? sunk.as<Store>() : nullptr;
+  if (!update || update->buffer != start->buffer || !equal(update->indices, start->indices)) return stmt;
+  Block block = *old;
+  block.body = sunk;
+  return Stmt(std::move(block), stmt.span());
+}
+
 class BlockFinder {
  public:
   explicit BlockFinder(Program& program) : program_(program) {
@@ -257,7 +298,8 @@ class BlockFinder {
 
   /// Takes an update of one element, alone, after `if k == 0: start`, or in loops of its own after the start.
   Stmt as_reduction(const std::vector<For>& spatial, std::vector<For> reducing, const Stmt& body) {
-    const auto items = items_of(body);
+    const Stmt bare = reducing.empty() || body.as<Store>() ? Stmt() : without_branches(spatial, reducing, body, {});
+    const auto items = items_of(bare ? bare : body);
     if (items.empty() || items.size() > 2) return {};
     Stmt init = items.size() == 2 ? items[0] : Stmt(), update = items.back();
     arith::Analyzer analyzer(program_.tree().function());
@@ -283,7 +325,8 @@ class BlockFinder {
         return {};
       init = Stmt(branch->then_body);
     }
-    const auto* store = update.as<Store>();
+    if (init && !reducing.empty() && !update.as<Store>()) update = without_branches(spatial, reducing, update, init);
+    const auto* store = update ? update.as<Store>() : nullptr;
     if (reducing.empty() || !store || (init && !init.as<Store>())) return {};
     const auto moves_result = [&](const For& loop) {
       return uses(load(store->buffer, store->indices), loop.var) || uses(init, loop.var);
@@ -292,6 +335,32 @@ class BlockFinder {
         !arith::match_reduction(Block{.name = "", .init = init, .body = update}))
       return {};
     return make_block(spatial, reducing, update, init);
+  }
+
+  /// The one store of an addition that stands under conditions, or null. `reducing` gains the loops between them.
+  Stmt without_branches(const std::vector<For>& spatial, std::vector<For>& reducing, const Stmt& update,
+                        const Stmt& init) const {
+    const Stmt sunk = sink_conditions(update);
+    if (!sunk) return {};
+    const LoopChain all(nest(spatial, nest(reducing, sunk)));
+    const auto* store = all.body.as<Store>();
+    if (!store) return {};
+    const size_t known = spatial.size() + reducing.size();
+    arith::Analyzer analyzer(program_.tree().function());
+    for (size_t i = 0; i < all.loops.size(); ++i) {
+      const For& loop = all.loops[i];
+      if (i >= known && init && !analyzer.prove(gt(loop.extent, 0))) return {};
+      analyzer.bind(loop.var, {loop.min, loop.extent});
+    }
+    // The result is now touched where the conditions fail too, so they must not be what keeps it in bounds, or apart.
+    const std::vector<bool> is_free = find_independent(all);
+    if (std::count(is_free.begin(), is_free.begin() + std::ssize(spatial), false) > 0) return {};
+    for (size_t i = 0; i < store->indices.size(); ++i) {
+      const Expr& index = store->indices[i];
+      if (!analyzer.prove(ge(index, 0)) || !analyzer.prove(lt(index, store->buffer->shape[i]))) return {};
+    }
+    reducing.insert(reducing.end(), all.loops.begin() + static_cast<ptrdiff_t>(known), all.loops.end());
+    return all.body;
   }
 
   Stmt make_block(const std::vector<For>& spatial, const std::vector<For>& reducing, const Stmt& body,
@@ -345,7 +414,7 @@ void infer_blocks(Program& program) {
   if (!old.as<Block>()) program.number(root);
   lift_definitions(root);
   BlockFinder finder(program);
-  root.body = finder.convert(root.body);
+  root.body = finder.convert(rewrite_stmts(root.body, &sink_conditions_in_block));
   root.buffers.insert(root.buffers.end(), finder.new_buffers.begin(), finder.new_buffers.end());
   program.start_again(Stmt(std::move(root), old.span()));
 }

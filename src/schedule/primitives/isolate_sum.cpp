@@ -56,6 +56,27 @@ class TermFactors {
   Iterators summed_;
 };
 
+/// `if_then_else(c, x * w, 0)` as `if_then_else(c, x, 0) * w`, where `w` can be read whether `c` holds or not.
+Expr narrow_condition(const Expr& term, Facts& facts) {
+  const auto* choice = term.as<Select>();
+  const auto* product = choice ? choice->if_true.as<Binary>() : nullptr;
+  if (!product || product->op != BinaryOp::mul || !equal(choice->if_false, constant(term.dtype(), 0))) return term;
+  const auto is_always_read = [&](Expr factor) {
+    while (const auto* converted = factor.as<Cast>()) factor = Expr(converted->value);
+    const auto* read = factor.as<Load>();
+    for (size_t i = 0; read && i < read->indices.size(); ++i) {
+      const Expr& index = read->indices[i];
+      if (index.reads_memory() || facts.unless_proven_within(index, from_zero(read->buffer->shape[i]))) return false;
+    }
+    return read != nullptr;
+  };
+  // Where both can be read, the condition may be all that hides a NaN in one of them.
+  const bool keeps_b = is_always_read(product->b);
+  if (keeps_b == is_always_read(product->a)) return term;
+  const Expr padded = if_then_else(choice->condition, keeps_b ? product->a : product->b, choice->if_false);
+  return padded * (keeps_b ? product->b : product->a);
+}
+
 arith::Reduction require_plain_sum(const Tree& tree, const Site& block) {
   const Block& fields = *block.block();
   require_self_contained(block);
@@ -94,7 +115,8 @@ Place isolate_sum(Program& program, const Site& block) {
   const Expr& element = reduction.outputs[0];
   const auto& result = element.get<Load>();
   const DType dtype = element.dtype().is_float() && element.dtype().bits < 32 ? dtypes::f32 : element.dtype();
-  const TermFactors factors(reduction.values[0], dtype, summed);
+  Facts inside(program.tree(), block);
+  const TermFactors factors(narrow_condition(reduction.values[0], inside), dtype, summed);
 
   Exprs shape;
   for (const Iterator& axis : kept) shape.push_back(axis.range.extent);

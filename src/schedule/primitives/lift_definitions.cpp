@@ -111,6 +111,12 @@ class DefinitionLifter {
 
 void lift_definitions(Block& root) { DefinitionLifter(root).run(); }
 
+Stmt without_definitions(const Stmt& body) {
+  Block lifted{.name = "", .body = body};
+  lift_definitions(lifted);
+  return lifted.buffers.empty() && items_of(lifted.body).size() == 1 ? lifted.body : Stmt();
+}
+
 bool header_reads_memory(const Stmt& stmt) {
   bool reads = false;
   for_each_child(stmt, [&](const Expr& part) { reads = reads || part.reads_memory(); }, {});

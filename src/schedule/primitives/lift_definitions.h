@@ -7,6 +7,8 @@ namespace stratir::schedule {
 /// buffers, or sink into the one loop that uses them. Bindings give way to their values, or to buffers if they load or
 /// are large.
 void lift_definitions(ir::Block& root);
+/// The last statement of `body` with the names before it written out, or null if more than that would be left.
+[[nodiscard]] ir::Stmt without_definitions(const ir::Stmt& body);
 
 /// Whether a loop's bounds, a condition or another expression of the statement itself does so.
 [[nodiscard]] bool header_reads_memory(const ir::Stmt& stmt);

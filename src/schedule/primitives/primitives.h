@@ -70,6 +70,8 @@ void reorder_axes(Program& program, const Site& block, const std::vector<int64_t
 void pad_einsum(Program& program, const Site& block, const std::vector<int64_t>& padding);
 void simplify_indices(Program& program, const Site& block);
 void infer_blocks(Program& program);
+Places branch_on_size(Program& program, const Sites& blocks, const std::vector<int64_t>& axes,
+                      const std::vector<int64_t>& limits);
 Place blockize(Program& program, const Site& loop, bool keep_units);
 Place blockize(Program& program, const Sites& blocks, bool keep_units);
 
