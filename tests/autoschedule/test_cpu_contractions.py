@@ -346,3 +346,90 @@ def test_a_window_is_not_unrolled_into_a_tile_that_fills_the_registers():
         assert "#pragma GCC unroll 1\n" in stratir.build(sch).source
     x, w = small_integers(rng, (16, 98)), small_integers(rng, (48, 16, 3))
     run(sch, [x, w], np.einsum("cir,fcr->if", np.lib.stride_tricks.sliding_window_view(x, 3, 1), w))
+
+
+@pytest.mark.parametrize(
+    ("formula", "symbolic", "target"),
+    [("mk,kn->mn", "m", "cpu"), ("bmk,nk->bmn", "bm", "cpu -num-cores=6"), ("nk,km->nm", "m", TARGETS[-1])],
+)
+def test_one_row_and_a_few_rows_have_nests_of_their_own(formula, symbolic, target):
+    sizes = {"b": 1, "m": None, "n": 300, "k": 290}
+    sizes = {name: size for name, size in sizes.items() if name in formula}
+    program = einsum(formula, sizes, symbolic, epilogue=True)
+    sch, again = scheduled(program, target), stratir.Schedule(program)
+    assert "product_up_to_1" in sch.mod.script() and "product_up_to_16" in sch.mod.script()
+    stratir.Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), again)
+    assert again.mod.script() == sch.mod.script() == from_source(sch.mod.script()).script()
+    for given in [{"m": rows} for rows in (0, 1, 2, 7, 16, 17)] + [{"b": 3, "m": 1}, {"b": 0, "m": 40}]:
+        if set(given) <= set(symbolic):
+            check_einsum(sch, formula, sizes | given, epilogue=True, target=target)
+
+
+WINDOWS = """
+@T.prim_func
+def main(X: T.Buffer((8, 30), "float32"), W: T.Buffer((24, 8, 3), "float32"), Y: T.Buffer((24, 30), "float32")):
+    for f, i in T.grid(24, 30):
+"""
+SUMS_UNDER_A_CONDITION = {
+    "one branch": """
+        Y[f, i] = 0.0
+        for c, r in T.grid(8, 3):
+            if 1 <= i + r and i + r < 31:
+                Y[f, i] += X[c, i + r - 1] * W[f, c, r]
+""",
+    "branches between the loops": """
+        total = T.alloc_buffer((1,), "float32", scope="local")
+        total[0] = 0.0
+        for r in range(3):
+            at = i + r - 1
+            if at >= 0:
+                for c in range(8):
+                    if at < 30:
+                        total[0] += W[f, c, r] * X[c, at]
+        Y[f, i] = total[0]
+""",
+    "a block": """
+        for c, r in T.grid(8, 3):
+            with T.sblock("Y"):
+                vf, vi, vc, vr = T.axis.remap("SSRR", [f, i, c, r])
+                with T.init():
+                    Y[vf, vi] = 0.0
+                if 1 <= vi + vr and vi + vr < 31:
+                    Y[vf, vi] += X[vc, vi + vr - 1] * W[vf, vc, vr]
+""",
+}
+
+
+@pytest.mark.parametrize("form", SUMS_UNDER_A_CONDITION)
+def test_a_convolution_that_skips_its_padding_gets_a_tile(form):
+    rng = np.random.default_rng(0)
+    x, w = small_integers(rng, (8, 30)), small_integers(rng, (24, 8, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (1, 1)]), 3, 1)
+    run(scheduled(from_source(WINDOWS + SUMS_UNDER_A_CONDITION[form])), [x, w], np.einsum("cir,fcr->fi", windows, w))
+
+
+def test_a_condition_that_guards_no_bounds_still_hides_nans():
+    body = """
+    for i, j in T.grid(13, 37):
+        C[i, j] = 0.0
+        for k in range(20):
+            if k < 15:
+                C[i, j] += A[i, k] * B[k, j]
+"""
+    rng = np.random.default_rng(0)
+    a, b = small_integers(rng, (13, 20)), small_integers(rng, (20, 37))
+    a[:, 15:] = b[15:] = np.nan
+    run(stratir.autoschedule(from_source(HEAD + body)), [a, b], a[:, :15] @ b[:15])
+
+
+@pytest.mark.parametrize("update", ["C[i, j]", "C[0, j]"])
+def test_a_condition_that_guards_the_result_stays(update):
+    body = f"""
+    for i, j, k in T.grid(16, 37, 20):
+        if {"i < 13" if "i" in update else "i == 0"}:
+            {update} += A[i, k] * B[k, j]
+"""
+    rng = np.random.default_rng(0)
+    a, b, c = small_integers(rng, (13, 20)), small_integers(rng, (20, 37)), np.zeros((13, 37), "float32")
+    stratir.build(stratir.autoschedule(from_source(HEAD + body)), "cpu", device="sim")(a, b, c)
+    np.testing.assert_array_equal(c, a @ b * (1 if "i" in update else np.arange(13)[:, None] == 0))

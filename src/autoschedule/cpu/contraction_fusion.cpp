@@ -11,12 +11,6 @@
 namespace stratir::autoschedule::cpu {
 namespace {
 
-Contraction rematch(Scheduler& sch, const Handle& block) {
-  std::optional<Contraction> found = match_contraction(sch.block(block));
-  if (!found) Scheduler::decline("the block is no longer a contraction");
-  return *std::move(found);
-}
-
 bool has_irregular_step(const Contraction::Operand& operand) {
   return !std::ranges::all_of(operand.steps, &Contraction::Step::is_regular);
 }
@@ -52,6 +46,12 @@ void split_grouped_axis(Scheduler& sch, const Handle& block, const Contraction& 
 
 }  // namespace
 
+Contraction rematch(Scheduler& sch, const Handle& block) {
+  std::optional<Contraction> found = match_contraction(sch.block(block));
+  if (!found) Scheduler::decline("the block is no longer a contraction");
+  return *std::move(found);
+}
+
 const Site* find_own_producer(const Site& block, const Contraction::Operand& operand) {
   const Sites writers = schedule::writers_of(block.scope(), operand.buffer);
   const bool is_own = writers.size() == 1 && kind_of(*writers[0]) == StageKind::elementwise &&
@@ -82,21 +82,25 @@ Contraction prepare_contraction(Scheduler& sch, const Handle& block, Contraction
   return contraction;
 }
 
-Handle find_epilogue(Scheduler& sch, const Handle& block, const Contraction& contraction, int axis) {
+Handle find_own_consumer(Scheduler& sch, const Handle& block) {
   const Sites consumers = schedule::consumers_of(sch.site(block));
   if (consumers.size() != 1 || schedule::is_output(sch.site(block)) ||
       kind_of(*consumers[0]) != StageKind::elementwise || !is_untouched(*consumers[0]))
     return {};
-  const auto* store = consumers[0]->block()->body.as<ir::Store>();
+  return sch.handle(*consumers[0]);
+}
+
+bool is_epilogue(const ir::Block& consumer, const Contraction& contraction, int axis) {
+  const auto* store = consumer.body.as<ir::Store>();
   const int dimension = contraction.output.steps[axis].dimension;
-  if (!store || store->indices.empty() || dimension < 0) return {};
+  if (!store || store->indices.empty() || dimension < 0) return false;
   bool keeps_order = true;
   ir::for_each_access(store->value, [&](const ir::Access& access) {
     if (access.buffer != contraction.output.buffer) return;
     keeps_order = keeps_order && ir::equal(access.indices[dimension], store->indices.back()) &&
                   std::ranges::all_of(access.indices, [](const ir::Expr& index) { return bool(index.as_var()); });
   });
-  return keeps_order ? sch.handle(*consumers[0]) : Handle();
+  return keeps_order;
 }
 
 }  // namespace stratir::autoschedule::cpu

@@ -12,7 +12,12 @@ namespace stratir::autoschedule::cpu {
 /// The untouched elementwise block that computes `operand` for this block alone, as a padding does. Otherwise null.
 [[nodiscard]] const Site* find_own_producer(const Site& block, const Contraction::Operand& operand);
 
-/// The only consumer of the block, if it is elementwise and keeps `axis` contiguous. Otherwise null.
-[[nodiscard]] Handle find_epilogue(Scheduler& sch, const Handle& block, const Contraction& contraction, int axis);
+/// Declines a block that is no contraction.
+[[nodiscard]] Contraction rematch(Scheduler& sch, const Handle& block);
+
+/// The untouched elementwise block that alone reads the result, or null.
+[[nodiscard]] Handle find_own_consumer(Scheduler& sch, const Handle& block);
+/// Whether such a block can be done in the tile: it reads each result in place, and its last index is that of `axis`.
+[[nodiscard]] bool is_epilogue(const ir::Block& consumer, const Contraction& contraction, int axis);
 
 }  // namespace stratir::autoschedule::cpu

@@ -7,12 +7,16 @@
 
 namespace stratir::autoschedule::cpu {
 
+/// Up to this many rows, packing the other operand costs more than it saves.
+inline constexpr int64_t few_rows = 16;
+
 /// One loop of a contraction: an axis, or several that follow each other in memory in every operand.
 struct Run {
   std::vector<int> axes;  ///< Outermost first.
   int64_t size;           ///< A typical one, where it is symbolic.
   bool is_constant;
   bool is_sum;
+  bool is_short = false;  ///< Symbolic, and known to be at most `few_rows`.
 
   [[nodiscard]] const Contraction::Step& in(const Contraction::Operand& operand) const {
     return operand.steps[axes.back()];
@@ -60,9 +64,10 @@ struct ContractionPlan {
 [[nodiscard]] bool is_bare(const Contraction::Operand& operand);
 
 /// The runs, the tile and what is packed, by an estimate of the cycles that each choice takes. None if the contraction
-/// has no spatial axis of more than one value.
+/// has no spatial axis of more than one value. The symbolic `short_axes` have at most `few_rows` values together.
 [[nodiscard]] std::optional<ContractionPlan> plan_tile(Scheduler& sch, const Handle& block,
-                                                       const Contraction& contraction);
+                                                       const Contraction& contraction,
+                                                       const std::vector<int>& short_axes = {});
 /// Fills in the blocks for the caches and the threads.
 void plan_blocks(Scheduler& sch, const Handle& block, const Contraction& contraction, ContractionPlan& plan,
                  bool may_use_threads = true);

@@ -16,6 +16,8 @@ constexpr int64_t typical_symbolic_size = 768;
 constexpr int64_t typical_symbolic_batch = 3;
 /// A longer run wastes little at its end, and its indices are simpler unfused.
 constexpr int64_t longest_fused_inner_run = 255;
+/// A tile of symbolic rows is computed whole, however few there are.
+constexpr int64_t tallest_short_tile = 4;
 constexpr int64_t max_tile_lanes = 128;
 constexpr int64_t max_dot_cells = 16;
 constexpr size_t tiles_offered = 12;
@@ -37,7 +39,7 @@ bool follows_in_memory(const Contraction& contraction, int outer, const Run& inn
   return follows(contraction.left) && follows(contraction.right) && follows(contraction.output);
 }
 
-std::vector<Run> find_runs(const Contraction& contraction) {
+std::vector<Run> find_runs(const Contraction& contraction, const std::vector<int>& short_axes) {
   std::vector<Run> runs;
   for (int i = static_cast<int>(contraction.axes.size()); i-- > 0;) {
     const Contraction::Axis& axis = contraction.axes[i];
@@ -52,8 +54,9 @@ std::vector<Run> find_runs(const Contraction& contraction) {
       const bool is_outer = std::ranges::any_of(runs, [&](const Run& run) {
         return !is_sum && contraction.axes[run.axes[0]].role == axis.role && run.size > typical_symbolic_batch;
       });
-      const int64_t typical = is_outer ? typical_symbolic_batch : typical_symbolic_size;
-      runs.insert(runs.begin(), {{i}, axis.size.value_or(typical), axis.size.has_value(), is_sum});
+      const bool is_short = std::ranges::count(short_axes, i) > 0;
+      const int64_t typical = is_outer ? typical_symbolic_batch : is_short ? few_rows / 2 : typical_symbolic_size;
+      runs.insert(runs.begin(), {{i}, axis.size.value_or(typical), axis.size.has_value(), is_sum, is_short});
     }
   }
   return runs;
@@ -77,6 +80,7 @@ class TileSearch {
   std::vector<TileChoice> run() {
     const int count = static_cast<int>(runs_.size());
     for (int wide = 0; wide < count; ++wide) {
+      if (runs_[wide].is_short) continue;
       for (int tall = -1; tall < count && can_be_a_side(wide); ++tall) {
         if (tall == wide || (tall >= 0 && !can_be_a_side(tall))) continue;
         ContractionPlan plan{.runs = {}, .wide = wide, .tall = tall};
@@ -126,6 +130,7 @@ class TileSearch {
   }
   [[nodiscard]] int64_t tallest(const ContractionPlan& plan) const {
     if (plan.tall < 0) return 1;
+    if (runs_[plan.tall].is_short) return tallest_short_tile;
     // Rows at a symbolic distance each need a register, and rows at a multiple of 1 KiB share few cache sets.
     const ContractionOperand& other = plan.other(of_);
     const std::optional<int64_t> step = runs_[plan.tall].in(other).elements;
@@ -174,9 +179,9 @@ class TileSearch {
     plan.packs_other = can_pack && (!is_bare(other) || is_scattered(other)) && plan.tall >= 0 && wide.size > lanes_;
     const int64_t stored_panel = wide.in(panel).panel % lanes_ == 0 ? wide.in(panel).panel : 0;
     const int64_t most_vectors = std::min(ceil_div(wide.size, lanes_), std::max<int64_t>(max_tile_lanes / lanes_, 1));
-    for (int64_t vectors = 1;
-         vectors <= (wide.is_constant || plan.tall < 0 ? most_vectors : std::min<int64_t>(most_vectors, 4));
-         ++vectors) {
+    // The last tile of a symbolic run is a whole one, with masks.
+    const int64_t most_masked = wide.is_constant ? most_vectors : plan.tall < 0 ? 8 : 4;
+    for (int64_t vectors = 1; vectors <= std::min(most_vectors, most_masked); ++vectors) {
       plan.width = std::min(vectors * lanes_, wide.size);
       if (stored_panel > 0 && stored_panel % plan.width != 0) continue;
       for (plan.height = plan.tall < 0 ? 1 : 2; plan.height <= tallest(plan); ++plan.height) {
@@ -303,8 +308,9 @@ bool ContractionPlan::is_row(int run, const Contraction& of) const {
   return run == tall || (run != wide && !runs[run].is_sum && !runs[run].in(panel(of)).moves);
 }
 
-std::optional<ContractionPlan> plan_tile(Scheduler& sch, const Handle& block, const Contraction& contraction) {
-  std::vector<Run> runs = find_runs(contraction);
+std::optional<ContractionPlan> plan_tile(Scheduler& sch, const Handle& block, const Contraction& contraction,
+                                         const std::vector<int>& short_axes) {
+  std::vector<Run> runs = find_runs(contraction, short_axes);
   std::vector<TileChoice> choices = TileSearch(contraction, runs, sch.target()).run();
   if (choices.empty()) return std::nullopt;
   std::ranges::sort(choices, {}, [](const TileChoice& one) { return std::pair(one.cycles, tile_code(one.plan)); });

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t max_unrolled_epilogue_cost = 10;
 /// The rows at the seams of two bands are padded twice.
 constexpr int64_t band_rows = 10;
+/// A smaller operand is packed in about the time of a call.
+constexpr double least_values_for_cases = 8192;
 
 void extend(Handles& loops, const Handles& more) {
   for (const Handle& loop : more)
@@ -29,10 +31,12 @@ class ContractionNest {
                   Handles of_axes)
       : sch_(sch), block_(block), of_(contraction), plan_(plan), of_axes_(std::move(of_axes)) {}
 
-  void run() {
+  /// `consumer` is the block's own, or null.
+  void run(const Handle& consumer) {
     const int contiguous = run_along_output();
-    const Handle epilogue =
-        contiguous >= 0 ? find_epilogue(sch_, block_, of_, plan_.runs[contiguous].axes.back()) : Handle();
+    const bool fuses =
+        consumer && contiguous >= 0 && is_epilogue(sch_.block(consumer), of_, plan_.runs[contiguous].axes.back());
+    const Handle epilogue = fuses ? consumer : Handle();
     find_padding();
     make_loops();
     order_loops();
@@ -250,6 +254,54 @@ class ContractionNest {
   Handle lane_;
 };
 
+void plan_and_apply(Scheduler& sch, const Handle& block, const Contraction& contraction, const Handle& consumer,
+                    const std::vector<int>& short_axes = {}) {
+  std::optional<ContractionPlan> plan = plan_tile(sch, block, contraction, short_axes);
+  if (!plan) Scheduler::decline("the contraction has a single result");
+  plan_blocks(sch, block, contraction, *plan);
+  ContractionNest(sch, block, contraction, *plan, loops_of_axes(sch, block)).run(consumer);
+}
+
+/// The symbolic axes of the rows, or else of the columns, if they may be so few that the other operand is all the cost.
+std::vector<int> find_axes_that_may_be_few(const Contraction& of) {
+  using Role = Contraction::Role;
+  for (const Role role : {Role::row, Role::column}) {
+    const Contraction::Operand& large = role == Role::row ? of.right : of.left;
+    const int64_t across = of.size_of(role == Role::row ? Role::column : Role::row, assumed_size);
+    const double values = static_cast<double>(across) * static_cast<double>(of.size_of(Role::sum, assumed_size));
+    const auto is_in_panels = [](const Contraction::Step& step) { return step.panel > 0; };
+    if (of.is_convolution() || of.size_of(role, 1) > 1 || across < few_rows || values < least_values_for_cases ||
+        std::ranges::any_of(large.steps, is_in_panels))
+      continue;
+    std::vector<int> axes = of.axes_of(role);
+    std::erase_if(axes, [&](int axis) { return of.axes[axis].size.has_value(); });
+    if (!axes.empty()) return axes;
+  }
+  return {};
+}
+
+/// Gives one row, a few rows and many rows a nest each, among which each call chooses.
+void schedule_cases(Scheduler& sch, const Handle& block, const Contraction& contraction, const std::vector<int>& axes) {
+  Handles blocks{block};
+  const Handle consumer = find_own_consumer(sch, block);
+  const auto slot_of = [&](const Handle& one) { return sch.site(one).below(*sch.root()).slot; };
+  const int contiguous = contraction.output.contiguous;
+  if (consumer && contiguous >= 0 && slot_of(consumer) == slot_of(block) + 1 &&
+      is_epilogue(sch.block(consumer), contraction, contiguous))
+    blocks.push_back(consumer);
+  Arguments positions;
+  for (const int axis : axes) positions.emplace_back(axis);
+  Handles cases = sch.apply("branch_on_size", {Scheduler::list(blocks), std::move(positions), Arguments{1, few_rows}});
+  extend(cases, blocks);
+  for (size_t i = 0; i < 3; ++i) {
+    const Handle& own = cases[i * blocks.size()];
+    Contraction matched = rematch(sch, own);
+    for (const int axis : i == 0 ? axes : std::vector<int>()) matched.axes[axis].size = 1;
+    plan_and_apply(sch, own, matched, blocks.size() > 1 ? cases[2 * i + 1] : Handle(),
+                   i == 1 ? axes : std::vector<int>());
+  }
+}
+
 }  // namespace
 
 bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction& contraction) {
@@ -257,10 +309,9 @@ bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction
   if (!is_untouched(sch.site(block)) || std::ranges::any_of(contraction.axes, is_empty)) return false;
   return sch.attempt([&] {
     const Contraction prepared = prepare_contraction(sch, block, contraction);
-    std::optional<ContractionPlan> plan = plan_tile(sch, block, prepared);
-    if (!plan) Scheduler::decline("the contraction has a single result");
-    plan_blocks(sch, block, prepared, *plan);
-    ContractionNest(sch, block, prepared, *plan, loops_of_axes(sch, block)).run();
+    const std::vector<int> axes = find_axes_that_may_be_few(prepared);
+    if (!axes.empty() && sch.attempt([&] { schedule_cases(sch, block, prepared, axes); })) return;
+    plan_and_apply(sch, block, prepared, find_own_consumer(sch, block));
   });
 }
 
@@ -287,7 +338,7 @@ void schedule_contraction_by_rows(Scheduler& sch, const Handle& block, const std
   std::optional<ContractionPlan> plan = plan_tile(sch, block, part);
   if (!plan) Scheduler::decline("the contraction has a single result");
   plan_blocks(sch, block, part, *plan, false);
-  ContractionNest(sch, block, part, *plan, std::move(of_axes)).run();
+  ContractionNest(sch, block, part, *plan, std::move(of_axes)).run(find_own_consumer(sch, block));
 }
 
 }  // namespace stratir::autoschedule::cpu

@@ -40,9 +40,11 @@ bool is_left_to_do(const Scheduler& sch, const Handle& block) {
          kind_of(sch.site(block)) != StageKind::other;
 }
 
-/// A factor or a divisor inside a sum of products would cost as much again as the products.
+/// A factor, a divisor or a condition on each term of a sum of products would cost as much again as the products.
 void move_scales_out_of_sums(Scheduler& sch) {
-  const auto divides = [](const Expr& expr) { return expr.as<Binary>() && expr.get<Binary>().op == BinaryOp::div; };
+  const auto hides_product = [](const Expr& expr) {
+    return expr.as<Select>() || (expr.as<Binary>() && expr.get<Binary>().op == BinaryOp::div);
+  };
   for (const Handle& block : sch.blocks()) {
     const Block& sum = sch.block(block);
     // A sum of no terms must leave its result as it is.
@@ -53,7 +55,7 @@ void move_scales_out_of_sums(Scheduler& sch) {
         (schedule::is_output(sch.site(block)) && !std::ranges::all_of(sum.axes, has_terms)))
       continue;
     const auto before = match_contraction(sum);
-    if (before ? !before->scale : !any_expr(sum.body, divides)) continue;
+    if (before ? !before->scale : !any_expr(sum.body, hides_product)) continue;
     sch.attempt([&] {
       sch.apply("isolate_sum", {block});
       if (!match_contraction(sch.block(block))) Scheduler::decline("the bare sum is no contraction");
@@ -90,8 +92,9 @@ void schedule_stages(Scheduler& sch) {
 
 void schedule_function(Scheduler& sch) {
   const auto is_unready = [](const Site& site) {
-    return site.block() ? !site.block()->init && kind_of(site) == StageKind::contraction && !is_untouched(site)
-                        : !site.loop();
+    if (!site.block()) return !site.loop();
+    return site.block()->init ? site.block()->body.as<If>() && is_untouched(site)
+                              : kind_of(site) == StageKind::contraction && !is_untouched(site);
   };
   const auto& sites = sch.tree().sites();
   if (!sch.root() || std::any_of(sites.begin(), sites.end(), is_unready))
