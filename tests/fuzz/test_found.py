@@ -109,12 +109,19 @@ def test_a_gather_from_an_output_and_a_scatter_to_one_get_a_barrier(gathers):
 
 @pytest.mark.parametrize(
     ("read", "barriers"),
-    [("t * n + j", 0), ("(63 - t) * n + j", 1), ("(t + 1) % 64 * n + j", 1), ("K[t] * n + j", 1), ("j * 64 + t", 1)],
+    [
+        ("t * n + j", 0),
+        ("(m - 1 - t) * n + j", 1),
+        ("(63 - t) * n + j", 1),
+        ("(t + 1) % 64 * n + j", 1),
+        ("K[t] * n + j", 1),
+        ("j * 64 + t", 1),
+    ],
 )
 def test_an_exchange_through_a_parameter_with_a_symbolic_stride_gets_a_barrier(read, barriers):
     main = from_source(f"""
 @T.prim_func
-def main(K: T.Buffer((64,), "int32"), y: T.handle, Z: T.Buffer((64,), "int32"), n: T.int32):
+def main(K: T.Buffer((64,), "int32"), y: T.handle, Z: T.Buffer((64,), "int32"), n: T.int32, m: T.int32):
     Y = T.match_buffer(y, (64 * n,), "int32")
     for t in T.thread_binding(64, thread="threadIdx.x"):
         for j in range(n):
@@ -124,6 +131,7 @@ def main(K: T.Buffer((64,), "int32"), y: T.handle, Z: T.Buffer((64,), "int32"), 
 """)
     k, y, z = np.arange(64, dtype="int32")[::-1].copy(), np.zeros(64 * 5, "int32"), np.zeros(64, "int32")
     module = stratir.build(main, "cuda", device="sim")
-    module(k, y, z, 5)
-    np.testing.assert_array_equal(z, sum(eval(read, {"t": np.arange(64), "n": 5, "j": j, "K": k}) for j in range(5)))
+    module(k, y, z, 5, 64)
+    names = {"t": np.arange(64), "n": 5, "m": 64, "K": k}
+    np.testing.assert_array_equal(z, sum(eval(read, names | {"j": j}) for j in range(5)))
     assert len(module.kernels[0].barriers) == barriers

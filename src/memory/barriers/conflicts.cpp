@@ -241,19 +241,27 @@ bool Conflicts::solve(const Question& question, const Expr& also) {
 
 /// The solver cannot refute a collision in `row * n + column`. With a number for `n` it can.
 bool Conflicts::holds_for_sample_sizes(Exprs conditions) {
-  Substitution samples;
-  for (const Expr& condition : conditions) {
-    for_each_expr(condition, [&](const Expr& part) {
-      if (!is_nonlinear(part)) return;
-      for (const Var& var : variables_of(part)) {
-        if (patterns_.is_argument(var) && var.dtype().is_integer())
-          samples.emplace(var, constant(var.dtype(), sample_size));
-      }
-    });
+  const auto is_size = [&](const Var& var) { return patterns_.is_argument(var) && var.dtype().is_integer(); };
+  const auto is_of_sizes = [&](const Expr& factor) { return std::ranges::all_of(variables_of(factor), is_size); };
+  bool has_samples = false;
+  // Strides go first, so that `n` stays free in `(n - 1 - row) * m`.
+  for (const bool only_strides : {true, false}) {
+    Substitution samples;
+    for (const Expr& condition : conditions) {
+      for_each_expr(condition, [&](const Expr& part) {
+        if (!is_nonlinear(part)) return;
+        const auto& product = part.get<Binary>();
+        if (only_strides && is_of_sizes(product.a) == is_of_sizes(product.b)) return;
+        for (const Var& var : variables_of(!only_strides ? part : is_of_sizes(product.a) ? product.a : product.b)) {
+          if (is_size(var)) samples.emplace(var, constant(var.dtype(), sample_size));
+        }
+      });
+    }
+    if (samples.empty()) continue;
+    has_samples = true;
+    for (Expr& condition : conditions) condition = substitute(condition, samples);
   }
-  if (samples.empty()) return true;
-  for (Expr& condition : conditions) condition = substitute(condition, samples);
-  return analyzer_.may_hold(conditions);
+  return !has_samples || analyzer_.may_hold(conditions);
 }
 
 Conflicts::Reach Conflicts::reach_of(int use, size_t axis) {
