@@ -153,3 +153,20 @@ def test_a_missing_member_is_an_error_of_stratir():
         assert not hasattr(owner, "rolling_buffer")
         with pytest.raises(stratir.Error, match="has no 'rolling_buffer' in Stratir"):
             owner.rolling_buffer()
+
+
+def test_nvptx_with_options_is_cuda():
+    assert tvm.target.Target("nvptx -mcpu=sm_90") == tvm.target.Target("cuda -arch=sm_90")
+
+
+def test_a_function_with_another_attribute_is_another_function():
+    function = te.create_prim_func(doubling()[1])
+    assert function.same_as(function)
+    assert not function.same_as(function.with_attr("mine", 1))
+
+
+def test_map_shape_says_that_it_needs_constants():
+    tiles = tvm.tir.IndexMap.from_func(lambda i: [i // 4, i % 4])
+    assert [int(extent) for extent in tiles.map_shape([16])] == [4, 4]
+    with pytest.raises(stratir.Error, match="constant extents"):
+        tiles.map_shape([te.var("n")])

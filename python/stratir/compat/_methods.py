@@ -4,7 +4,20 @@ import functools
 import operator
 from typing import Any
 
-from stratir._core import Buffer, Expr, IRModule, PrimFunc, Stmt, Var, _as_expr, _error, _fields, _make, _substitute
+from stratir._core import (
+    Buffer,
+    Expr,
+    IRModule,
+    PrimFunc,
+    Stmt,
+    Var,
+    _as_expr,
+    _error,
+    _fields,
+    _first_difference,
+    _make,
+    _substitute,
+)
 from stratir.compat._pass_infra import copy_of
 from stratir.compat._values import GlobalVar
 from stratir.script import T
@@ -99,6 +112,14 @@ def _update(module: IRModule, other: Any) -> None:
         module[key] = other[key]
 
 
+def _is_same_function(function: PrimFunc, other: object) -> bool:
+    return (
+        isinstance(other, PrimFunc)
+        and function.body.same_as(other.body)
+        and _first_difference(function, other, False, False) is None
+    )
+
+
 def _global_var(module: IRModule, name: str) -> GlobalVar:
     module[name]
     return GlobalVar(name)
@@ -124,7 +145,7 @@ METHODS: dict[type, dict[str, Any]] = {
         "without_attr": PrimFunc.with_attr,
         "with_body": with_body,
         "specialize": specialize,
-        "same_as": lambda function, other: isinstance(other, PrimFunc) and function.body.same_as(other.body),
+        "same_as": _is_same_function,
     },
     IRModule: _PRINTING
     | {

@@ -73,7 +73,10 @@ class IndexMap:
         return [_analyze("simplify", _substitute(index, values), []) for index in self.final_indices]
 
     def map_shape(self, shape: Sequence[int]) -> list[Expr]:
-        ranges = [(index, 0, int(extent)) for index, extent in zip(self.initial_indices, shape, strict=True)]
+        try:
+            ranges = [(index, 0, int(extent)) for index, extent in zip(self.initial_indices, shape, strict=True)]
+        except (TypeError, ValueError):
+            raise _error(f"map_shape takes {len(self.initial_indices)} constant extents, not {list(shape)}") from None
         return [_as_expr(_analyze("bounds", index, ranges)[1] + 1) for index in self.final_indices]
 
     __getattr__ = refuse_member

@@ -34,7 +34,12 @@ def native_description(target: Any) -> Any:
             raise _core._error(f"the target is not valid JSON: {error}") from None
     if isinstance(target, dict):
         return {key: value for key, value in target.items() if key != "host"}
-    return _SAME_DEVICE.get(target, target) if isinstance(target, str) else target
+    if not isinstance(target, str):
+        return target
+    kind, space, options = target.partition(" ")
+    if kind == "nvptx":
+        options = options.replace("-mcpu=", "-arch=")
+    return _SAME_DEVICE.get(kind, kind) + space + options
 
 
 class Target(Scoped):
