@@ -282,6 +282,10 @@ class Schedule:
         """Cut a loop into consecutive loops of these extents. The rest goes to the None, or to one more loop."""
         return self._loops("loop_partition", loop, factors, preserve_unit_iters)
 
+    def copy_loop_for(self, loop: LoopRV, condition: Number) -> LoopRV:
+        """Give a copy of a loop that runs in its place where a condition on the function's sizes holds."""
+        return self._loops("copy_loop_for", loop, condition)[0]
+
     def parallel(self, loop: LoopRV) -> None:
         """Run a loop's trips on the CPU's threads."""
         self._apply("parallel", loop)

@@ -238,6 +238,10 @@ std::vector<Primitive> make_table() {
   add("split", {loop, {"factors"}, unit_iters, {"disable_predication", false}}, run_split, true);
   add("loop_partition", {loop, {"factors"}, unit_iters}, run_loop_partition, true);
   add("fuse", {loops, unit_iters}, run_fuse);
+  add("copy_loop_for", {loop, {"condition"}}, [](Step& step) {
+    const Site& site = step.loop(step[0]);
+    step.give(copy_loop_for(step.program(), site, step.expr(step[1])));
+  });
   add("merge", {loops}, run_merge);
   add("reorder", {loops}, run_reorder);
   add("add_unit_loop", {either}, run_add_unit_loop);

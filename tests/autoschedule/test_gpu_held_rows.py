@@ -59,7 +59,9 @@ def checked(name, length, is_symbolic, target, device):
     return sch, arrays
 
 
-@pytest.mark.parametrize(("length", "is_symbolic"), [(1024, False), (333, False), (36000, False), (1001, True)])
+@pytest.mark.parametrize(
+    ("length", "is_symbolic"), [(1024, False), (333, False), (36000, False), (1001, True), (1000, True)]
+)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_an_update_in_place_moves_each_byte_once(name, length, is_symbolic):
     if length == 36000 and name == "softmax in its result":
@@ -73,7 +75,14 @@ def test_an_update_in_place_moves_each_byte_once(name, length, is_symbolic):
 
 
 @pytest.mark.parametrize(
-    ("target", "device", "length"), [("cuda", "sim", 17001), ("webgpu", None, 3500), ("vulkan", None, 9001)]
+    ("target", "device", "length"),
+    [
+        ("cuda", "sim", 17001),
+        ("cuda", "sim", 17000),
+        ("opencl", None, 9000),
+        ("webgpu", None, 3500),
+        ("vulkan", None, 9000),
+    ],
 )
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_row_that_is_longer_than_what_is_held(name, target, device, length):

@@ -1,11 +1,11 @@
-"""cache_rows keeps what a run of blocks computes, or refuses."""
+"""cache_rows and copy_loop_for keep what a program computes, or refuse."""
 
 import numpy as np
 import pytest
 
 import stratir
 from emitted import parse
-from stratir import _sim
+from stratir import _sim, te
 
 
 def program_of(*statements):
@@ -48,3 +48,18 @@ def test_results_stay(run, columns, limit):
 def test_refusals(run, columns, others, reason):
     with pytest.raises(stratir.ScheduleError, match=reason):
         stratir.Schedule(program_of(*run)).cache_rows("b0", "X", "global", columns, others)
+
+
+@pytest.mark.parametrize("length", [8, 7])
+def test_a_copy_of_a_loop_is_scheduled_apart(length):
+    n = te.var("n")
+    X = te.placeholder((3, n), "int32", "X")
+    sch = stratir.Schedule(te.create_prim_func([X, te.compute(X.shape, lambda i, j: X[i, j] + j, name="Y")]))
+    loop = sch.get_loops("Y")[1]
+    with pytest.raises(stratir.ScheduleError, match="not a condition"):
+        sch.copy_loop_for(loop, n)
+    sch.vectorize(sch.split(sch.copy_loop_for(loop, n % 4 == 0), [None, 4], disable_predication=True)[1])
+    assert [len(sch.get_loops(name)) for name in ("Y_case", "Y")] == [3, 2]
+    x, y = np.ones((2, 3, length), "int32")
+    stratir.build(sch, "cpu")(x, y)
+    np.testing.assert_array_equal(y, x + np.arange(length))

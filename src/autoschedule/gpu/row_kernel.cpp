@@ -49,13 +49,16 @@ class RowKernel {
     if (stages.size() > 1) sch_.apply("merge", {Scheduler::list(innermost_rows)});
     Handles rows = sch_.loops(stages[0].nest.block);
     rows.resize(loops[0].rows.size());
+    // Once a stage has two forms that write the same rows, it is harder to prove that rows are independent.
+    const bool rows_go_first = plan_.head_lanes > 1;
+    if (rows_go_first) bind_rows(rows);
     for (size_t i = 0; i < stages.size(); ++i) bind_columns(stages[i], loops[i]);
     for (const RowStage& stage : stages) {
       if (plan_.window && plan_.column_threads == 1 && stage.reduces())
         copy_to_registers(stage.nest.block, plan_.window, rows.back(), most_window_values,
                           plan_.tiles[plan_.order.back()] > 1);
     }
-    bind_rows(rows);
+    if (!rows_go_first) bind_rows(rows);
   }
 
  private:
@@ -177,9 +180,22 @@ class RowKernel {
       return finish_tiles(loops.tiles);
     }
     // A copy of the terms by vectors would load from memory also what the head holds.
-    const int64_t threads = plan_.column_threads, lanes = plan_.head > 0 && stage.reduces() ? 1 : plan_.column_lanes;
-    const int64_t steps = is_written_out ? ceil_div(size, threads * lanes) : std::min<int64_t>(plan_.steps, 8);
+    const int64_t lanes = plan_.head > 0 && stage.reduces() ? 1 : plan_.column_lanes;
+    const int64_t steps =
+        is_written_out ? ceil_div(size, plan_.column_threads * lanes) : std::min<int64_t>(plan_.steps, 8);
     const Handle all = sch_.fuse(loops.columns);
+    if (plan_.head_lanes > 1 && !stage.reduces()) {
+      sch_.attempt([&] {
+        const ir::Expr is_aligned = ir::eq(ir::floormod(plan_.row_length, plan_.head_lanes), 0);
+        share_columns(stage, loops, sch_.apply("copy_loop_for", {all, is_aligned})[0], std::min<int64_t>(steps, 2),
+                      plan_.head_lanes);
+      });
+    }
+    share_columns(stage, loops, all, steps, lanes);
+  }
+
+  void share_columns(const RowStage& stage, const StageLoops& loops, const Handle& all, int64_t steps, int64_t lanes) {
+    const int64_t threads = plan_.column_threads;
     Handle thread, turn, step, lane;
     if (plan_.keeps_order) {
       const Handles parts = sch_.split_into(all, {threads, Argument()});

@@ -180,7 +180,15 @@ class RowPlanner {
       if (columns_in(bytes) > options.back()) options.push_back(columns_in(bytes));
     }
     plan_.head = choose("head", std::move(options), columns_in(usual_head_bytes));
-    if (plan_.head > 0) plan_.home = RowPlan::Home::head_in_shared;
+    if (plan_.head == 0) return;
+    plan_.home = RowPlan::Home::head_in_shared;
+    const Nest::Axis& last = lead_->nest.axes[lead_->columns.back()];
+    const bool is_whole_row = main_->indices.back().same_as(last.var) && main_->buffer->strides.empty() &&
+                              ir::equal(main_->buffer->shape.back(), last.extent);
+    if (is_whole_row && last.extent.as_var() && plan_.column_lanes == 1 && tile_ == 1) {
+      plan_.head_lanes = choose("head_lanes", powers_of_two(1, common_lanes()), common_lanes());
+      plan_.row_length = last.extent;
+    }
   }
 
   /// Raises the threads of a row until they can hold it, if any number can.

@@ -19,6 +19,8 @@ struct RowPlan {
   int64_t parts = 1;         ///< How many blocks should share a row.
   Home home = Home::memory;  ///< Where whole rows wait between the stages.
   int64_t head = 0;          ///< For `head_in_shared`, how many columns of a symbolic row are held.
+  int64_t head_lanes = 1;    ///< The lanes of stages that store such rows, whenever their length turns out a multiple.
+  ir::Expr row_length{};
 
   [[nodiscard]] bool is_in_shared() const { return home == Home::shared || home == Home::head_in_shared; }
 };

@@ -38,6 +38,28 @@ class VectorSplitter final : public Binder {
     return std::clamp(target_.vector_bytes / lane_bytes, 1, target_.max_vector_lanes);
   }
 
+  /// Notes each `n % 4 == 0` among the conditions of a branch.
+  Stmt visit_under(const Stmt& body, const Expr& condition, bool holds) override {
+    const Substitution outer = multiples_;
+    for (const Expr& part : holds ? conjuncts(condition) : Exprs()) {
+      const auto* test = part.as<Binary>();
+      const auto* rest = test && test->op == BinaryOp::eq && is_integer(test->b, 0) ? test->a.as<Binary>() : nullptr;
+      if (!rest || (rest->op != BinaryOp::floor_mod && rest->op != BinaryOp::mod)) continue;
+      const Var size = (rest->a.as<Cast>() ? rest->a.get<Cast>().value : rest->a).as_var();
+      const int64_t factor = as_integer(rest->b).value_or(0);
+      if (size && size.dtype().is_integer() && factor > 1 && factor <= 64)
+        multiples_[size] = Var(size->name, size.dtype()) * factor;
+    }
+    Stmt result = rewrite(body);
+    multiples_ = outer;
+    return result;
+  }
+  using Binder::visit_under;
+
+  Expr with_known_multiples(const Expr& index) {
+    return multiples_.empty() ? index : substitute(analyzer_.expand_index(index), multiples_);
+  }
+
   /// The most lanes that one access at `index` may cover, on a target whose vectors must be aligned.
   int aligned_lanes(const Buffer& buffer, const Expr& index) {
     const Exprs runs = contiguous_runs(index);
@@ -48,7 +70,7 @@ class VectorSplitter final : public Binder {
     int lanes = lanes_of_register(buffer->dtype.bytes());
     if (runs.size() > 1) lanes = std::min<int>(lanes, runs[0].dtype().lanes);
     for (const Expr& run : runs) {
-      const arith::Stride start = analyzer_.stride(contiguous_base(run));
+      const arith::Stride start = analyzer_.stride(with_known_multiples(contiguous_base(run)));
       while (!start.is_multiple_of(lanes) || !offset.is_multiple_of(lanes)) lanes /= 2;
     }
     return lanes;
@@ -285,6 +307,7 @@ class VectorSplitter final : public Binder {
 
   MemoryUse memory_;
   arith::Analyzer analyzer_;
+  Substitution multiples_;
   Slicer slicer_;
   const Target& target_;
   Abilities::Vectors vectors_;

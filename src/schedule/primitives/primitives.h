@@ -24,6 +24,7 @@ struct IndexMap {
 Places split(Program& program, const Site& loop, ir::Exprs factors, bool keep_units, bool without_predicate);
 Place fuse(Program& program, const Sites& loops, bool keep_units);
 Places loop_partition(Program& program, const Site& loop, ir::Exprs factors, bool keep_units);
+Place copy_loop_for(Program& program, const Site& loop, const ir::Expr& condition);
 Place merge(Program& program, const Sites& loops);
 void reorder(Program& program, const Sites& loops);
 Place add_unit_loop(Program& program, const Site& site);
