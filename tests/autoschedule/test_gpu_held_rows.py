@@ -87,3 +87,29 @@ def test_an_update_in_place_moves_each_byte_once(name, length, is_symbolic):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_row_that_is_longer_than_what_is_held(name, target, device, length):
     checked(name, length, True, target, device)
+
+
+@pytest.mark.parametrize("length", ["n", "512"])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_an_update_in_place_under_several_symbolic_axes(rank, length):
+    sizes, axes, loops = (", ".join(names[:rank]) for names in ("abc", "ijk", "pqr"))
+    body = f"""
+    a, b, c, n = T.int32(), T.int32(), T.int32(), T.int32()
+    X = T.match_buffer(x, ({sizes}, {length}))
+    S = T.sblock_alloc_buffer(({sizes}))
+    for {loops}, s in T.grid({sizes}, {length}):
+        with T.sblock("S"):
+            {axes}, m = T.axis.remap("{"S" * rank}R", [{loops}, s])
+            with T.init():
+                S[{axes}] = 0
+            S[{axes}] += X[{axes}, m]
+    for {axes}, m in T.grid({sizes}, {length}):
+        X[{axes}, m] /= S[{axes}]
+    """
+    sch = stratir.autoschedule(parse({"x": "handle"}, body), "cuda")
+    x = np.random.default_rng(0).uniform(1, 2, (*(2, 3, 2)[:rank], 512)).astype("float32")
+    wanted = x / x.sum(-1, keepdims=True)
+    stratir.build(sch, "cuda", device="sim")(x)
+    np.testing.assert_allclose(x, wanted, 1e-5)
+    (kernel,) = _counters.count(sch.mod, x)
+    assert kernel.bytes_moved == 2 * x.nbytes

@@ -1,5 +1,7 @@
 #include "schedule/analysis/dependence.h"
 
+#include <algorithm>
+
 #include "ir/build.h"
 #include "schedule/analysis/dataflow.h"
 #include "schedule/analysis/regions.h"
@@ -16,6 +18,12 @@ Expr guard_of(const Site& leaf) {
   const auto* branch = block && !block->init ? block->body.as<If>() : nullptr;
   if (!branch || branch->else_body || branch->condition.reads_memory()) return predicate_of(leaf);
   return conjoin(predicate_of(leaf), substitute(branch->condition, bindings_of(leaf)));
+}
+
+bool is_product_with(const Expr& value, const Expr& factor) {
+  const auto* pair = value.as<Binary>();
+  return equal(value, factor) ||
+         (pair && pair->op == BinaryOp::mul && (is_product_with(pair->a, factor) || is_product_with(pair->b, factor)));
 }
 
 /// Asks about pairs of regions of two leaves.
@@ -40,22 +48,51 @@ class Pair {
   bool may_meet(const Region& of_first, const Region& of_second) {
     if (of_first.buffer->data != of_second.buffer->data) return false;
     Exprs conditions = conditions_;
+    Equalities same;
     const Box a = substitute(of_first.ranges, bindings_of(first_));
     const Box b = substitute(of_second.ranges, bindings_of(second_));
     for (size_t axis = 0; axis < a.size() && of_first.buffer == of_second.buffer; ++axis) {
       if (!is_known(a[axis].min + a[axis].extent) || !is_known(b[axis].min + b[axis].extent)) continue;
       const Range other = substitute(Box{b[axis]}, twins_)[0];
       if (is_integer(a[axis].extent, 1) && is_integer(other.extent, 1)) {
-        conditions.push_back(eq(a[axis].min, other.min));
+        same.emplace_back(a[axis].min, other.min);
       } else {
         conditions.push_back(lt(a[axis].min, other.min + other.extent));
         conditions.push_back(lt(other.min, a[axis].min + a[axis].extent));
       }
     }
+    add_equal_dividends(same);
+    for (const auto& [ours, theirs] : same) conditions.push_back(eq(ours, theirs));
     return facts_.may_hold(conditions);
   }
 
  private:
+  using Equalities = std::vector<std::pair<Expr, Expr>>;
+
+  /// Whether `rest` is what the division leaves. Of `x % (c * b) // c` that is `x % c`.
+  bool is_remainder(const Expr& rest, const Binary& division) {
+    const auto* inner = division.a.as<Binary>();
+    const bool looks_through = inner && inner->op == BinaryOp::floor_mod && is_product_with(inner->b, division.b);
+    return facts_.prove_equal(rest, floormod(division.a, division.b)) ||
+           (looks_through && facts_.prove_equal(rest, floormod(inner->a, division.b)));
+  }
+
+  /// Numbers with the same quotient and remainder are equal. The analyzer knows that only of constant divisors, and
+  /// fused loops of symbolic extents have others.
+  void add_equal_dividends(Equalities& same) {
+    for (size_t i = 0; i < same.size(); ++i) {
+      for (const auto& [ours, theirs] : Equalities(same)) {
+        const auto *a = ours.as<Binary>(), *b = theirs.as<Binary>();
+        if (!a || !b || a->op != BinaryOp::floor_div || b->op != a->op || as_integer(a->b) || !equal(a->b, b->b))
+          continue;
+        const auto is_known_already = [&](const auto& pair) { return pair.first.same_as(a->a); };
+        if (std::ranges::none_of(same, is_known_already) && is_remainder(same[i].first, *a) &&
+            is_remainder(same[i].second, *b))
+          same.emplace_back(a->a, b->a);
+      }
+    }
+  }
+
   /// A load or a binding can have another value in the other trip.
   bool is_known(const Expr& expr) const { return !is_opaque_within(expr, tree_, top_); }
 
