@@ -1,5 +1,6 @@
 """The limits of this machine, and workers that time one library each without disturbing the others."""
 
+import functools
 import os
 import time
 
@@ -38,12 +39,11 @@ def seconds_alone(call, duration=0.02):
     return seconds
 
 
-def _best_seconds(text, *arguments, duration):
+def _built(text):
     import stratir
     from stratir.script import from_source
 
-    module = stratir.build(from_source(text), "cpu")
-    return [harness.seconds_per_call(lambda given=given: module(*given), duration) for given in arguments]
+    return stratir.build(from_source(text), "cpu")
 
 
 def peak_flops(threads):
@@ -60,45 +60,61 @@ def chains(X: T.Buffer(({threads}, 12, {lanes}), "float32"), a: T.float32, b: T.
                 for lane in T.vectorized({lanes}):
                     X[t, chain, lane] = X[t, chain, lane] * a + b
 """
-    (seconds,) = _best_seconds(text, (np.ones((threads, 12, lanes), "float32"), 0.5, 1.0), duration=0.3)
+    chains, values = _built(text), np.ones((threads, 12, lanes), "float32")
+    seconds = harness.seconds_per_call(lambda: chains(values, 0.5, 1.0), 0.3)
     return 2 * threads * 12 * lanes * steps / seconds
+
+
+@functools.cache
+def _streams():
+    """Kernels that read, and kernels that copy, each with the shape of its source for `n` pieces of 32 KiB."""
+    head = """
+@T.prim_func
+def stream(x: T.handle, y: T.handle):
+    T.func_attr({{"tir.noalias": True}})
+    n = T.int64()
+    X = T.match_buffer(x, {}, "float32")
+    Y = T.match_buffer(y, {}, "float32")
+    for i in T.parallel(n):
+"""
+
+    # Several streams keep more requests in flight than one does. Processors differ in how far apart they are best.
+    def read(shape, place):
+        x = [f"X[{place.format(k)}, j]" for k in range(8)]
+        total = "(({} + {}) + ({} + {})) + (({} + {}) + ({} + {}))".format(*x)
+        return _built(head.format(shape, "(n,)") + f"        for j in range(1024):\n            Y[i] += {total}\n")
+
+    # In a copy the streams may also evict each other.
+    def copy(outer, inner):
+        loops = f"        for {outer}:\n            for {inner}:\n                Y[i, k, j] = X[i, k, j] + 1.0\n"
+        return _built(head.format(*["(n, 8, 1024)"] * 2) + loops)
+
+    reads = [(read("(n, 8, 1024)", "i, {}"), (-1, 8, 1024)), (read("(8, n, 1024)", "{}, i"), (8, -1, 1024))]
+    return reads, [copy("j in range(1024)", "k in T.unroll(8)"), copy("k in range(8)", "j in range(1024)")]
 
 
 def bandwidths(sizes=WORKING_SETS):
     """For each size, the bytes a second of reading that much, and of copying one half to the other."""
-    head = """
-@T.prim_func
-def stream(x: T.handle, y: T.handle):
-    T.func_attr({"tir.noalias": True})
-    n = T.int64()
-    X = T.match_buffer(x, (n, 8, 1024), "float32")
-"""
-    # Several streams at once keep more requests in flight than one does.
-    read = """    Y = T.match_buffer(y, (n,), "float32")
-    for i in T.parallel(n):
-        for j in range(1024):
-            Y[i] += ((X[i, 0, j] + X[i, 1, j]) + (X[i, 2, j] + X[i, 3, j])) + (
-                (X[i, 4, j] + X[i, 5, j]) + (X[i, 6, j] + X[i, 7, j]))
-"""
-    # For a copy that holds on some processors, while on others the streams evict each other. So both forms are timed.
-    copy = """    Y = T.match_buffer(y, (n, 8, 1024), "float32")
-    for i in T.parallel(n):
-        for {}:
-            for {}:
-                Y[i, k, j] = X[i, k, j] + 1.0
-"""
-    orders = [("j in range(1024)", "k in T.unroll(8)"), ("k in range(8)", "j in range(1024)")]
-    memory = harness.aligned(np.ones((max(sizes) >> 15, 8, 1024), "float32"))
-    counts = [size >> 15 for size in sizes]
-    reads = _best_seconds(head + read, *[(memory[:n], np.zeros(n, "float32")) for n in counts], duration=0.04)
-    halves = [(memory[: n // 2], memory[n // 2 : n // 2 * 2]) for n in counts]
-    copies = map(min, *(_best_seconds(head + copy.format(*order), *halves, duration=0.02) for order in orders))
-    return [[size / a, size / b] for size, a, b in zip(sizes, reads, copies, strict=True)]
+    reads, copies = _streams()
+    counts = [max(size >> 16, 1) for size in sizes]
+    memory, rates = harness.aligned(np.ones((2 * max(counts), 8, 1024), "float32")), []
+    for count in counts:
+        whole, sums = memory[: 2 * count], np.zeros(2 * count, "float32")
+        forms = [
+            [functools.partial(read, whole.reshape(shape), sums) for read, shape in reads],
+            [functools.partial(copy, whole[:count], whole[count:]) for copy in copies],
+        ]
+        rates.append([whole.nbytes / min(harness.seconds_per_call(call) for call in form) for form in forms])
+    return rates
 
 
-def least_seconds(flops, bytes_read, bytes_written, peak, rates):
-    """The time that the slower of arithmetic and memory would take, with the data in the nearest cache it fits."""
+def least_seconds(flops, bytes_read, bytes_written, peak, rates, recent=()):
+    """The time that the slower of arithmetic and memory would take, with the data in the nearest cache it fits.
+
+    `rates` are those of `WORKING_SETS`. Other programs take a changing part of the last cache and of the memory's
+    bandwidth, so `recent` has more, which were measured at this size and in turns with the operator.
+    """
     place = max(np.searchsorted(WORKING_SETS, bytes_read + bytes_written, "right") - 1, 0)
-    read, copy = (max(row[kind] for row in rates[place:]) for kind in range(2))
+    read, copy = (max(row[kind] for row in [*rates[place:], *recent]) for kind in range(2))
     copied = min(bytes_read, bytes_written)
     return max(flops / peak, (bytes_read - copied) / read + (bytes_written + copied) / copy)

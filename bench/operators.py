@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -23,6 +24,11 @@ class Server:
 
     def limits(self, threads):
         return machine.peak_flops(threads), machine.bandwidths()
+
+    def bandwidth(self, size):
+        (rates,) = machine.bandwidths([size])
+        machine.wait_until_idle()
+        return rates
 
     def prepare(self, name, sizes):
         """Checks the result against NumPy's, and gives the seconds that autoschedule took."""
@@ -79,9 +85,19 @@ def print_limits(threads, peak, rates):
     print()
 
 
-def share_of_limit(case, seconds, limits):
+def time_case(workers, case, limits, rounds):
+    """The seconds of each side, and Stratir's share of its limit."""
     *inputs, output = (4 * math.prod(shape) for shape in case.shapes)
-    return f"{machine.least_seconds(case.flops, sum(inputs), output, *limits) / seconds:.0%}" if limits else ""
+    recent = []
+
+    def measure(worker):
+        if limits and worker is workers[0]:
+            recent.append(worker.call("bandwidth", sum(inputs) + output))
+        return worker.call("measure")
+
+    times = harness.interleaved_minimum([functools.partial(measure, worker) for worker in workers], rounds)
+    least = limits and machine.least_seconds(case.flops, sum(inputs), output, *limits, recent)
+    return times, f"{least / times[0]:.0%}" if limits else ""
 
 
 def main():
@@ -106,10 +122,8 @@ def main():
         ratios = []
         for name, sizes in cases:
             waited, *_ = [worker.call("prepare", name, sizes) for worker in workers]
-            measures = [lambda worker=worker: worker.call("measure") for worker in workers]
-            ours, *theirs = harness.interleaved_minimum(measures, options.rounds)
+            (ours, *theirs), share = time_case(workers, OPERATORS[name](*sizes), limits, options.rounds)
             ratios.append([seconds / ours for seconds in theirs])
-            share = share_of_limit(OPERATORS[name](*sizes), ours, limits)
             cells = [f"{waited * 1e3:.1f} ms", f"{ours * 1e6:,.1f} µs", share, *(f"{it:.2f}x" for it in ratios[-1])]
             harness.print_row(f"{name} {' x '.join(map(str, sizes))}", *cells, first_width=36)
     for title, summary in (("geometric mean", harness.geometric_mean), ("minimum", min)):
