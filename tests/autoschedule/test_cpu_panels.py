@@ -34,3 +34,14 @@ def test_a_vector_times_panels_is_right_when_they_are_read_in_streams(depth):
     x, w, y = (generator.random(shape, "float32") for shape in [(1, depth), (3, depth, 64), (1, 192)])
     packed_matmul(3, depth, rows=1)(x, w, y)
     np.testing.assert_allclose(y, x @ np.concatenate(w, axis=1), rtol=1e-5)
+
+
+def test_the_next_rows_of_a_large_left_operand_are_prefetched():
+    x, w, k = te.placeholder((4001, 512), name="x"), te.placeholder((512, 384), name="w"), te.reduce_axis((0, 512))
+    y = te.compute((4001, 384), lambda i, j: te.sum(x[i, k] * w[k, j], axis=k))
+    module = stratir.build(stratir.autoschedule(te.create_prim_func([x, w, y]), "cpu -num-cores=1"))
+    assert "__builtin_prefetch(&x[" in module.source
+    generator = np.random.default_rng(0)
+    a, b, c = (generator.random(shape, "float32") for shape in [(4001, 512), (512, 384), (4001, 384)])
+    module(a, b, c)
+    np.testing.assert_allclose(c, a @ b, rtol=1e-5)
