@@ -95,7 +95,16 @@ def test_one_build_serves_all_sizes():
     sch = scheduled(einsum("mk,nk->mn", dict.fromkeys("mnk"), symbolic="mnk"))
     module = stratir.build(sch, "cpu")
     rng = np.random.default_rng(0)
-    for m, n, k in [(1, 1, 1), (0, 5, 3), (7, 0, 3), (9, 65, 17), (400, 150, 33), (13, 49, 1700)]:
+    for m, n, k in [
+        (1, 1, 1),
+        (0, 5, 3),
+        (7, 0, 3),
+        (9, 65, 17),
+        (400, 150, 33),
+        (40, 1, 70),
+        (33, 6, 21),
+        (13, 49, 1700),
+    ]:
         a, b, c = small_integers(rng, (m, k)), small_integers(rng, (n, k)), np.empty((m, n), "float32")
         module(a, b, c)
         np.testing.assert_array_equal(c, a @ b.T)

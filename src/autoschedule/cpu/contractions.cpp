@@ -12,6 +12,8 @@
 namespace stratir::autoschedule::cpu {
 namespace {
 
+using Role = Contraction::Role;
+
 /// A longer epilogue runs in a loop over the tile's rows, since each copy of it costs time to compile.
 constexpr int64_t max_unrolled_epilogue_cost = 10;
 /// The rows at the seams of two bands are padded twice.
@@ -262,44 +264,44 @@ void plan_and_apply(Scheduler& sch, const Handle& block, const Contraction& cont
   ContractionNest(sch, block, contraction, *plan, loops_of_axes(sch, block)).run(consumer);
 }
 
-/// The symbolic axes of the rows, or else of the columns, if they may be so few that the other operand is all the cost.
-std::vector<int> find_axes_that_may_be_few(const Contraction& of) {
-  using Role = Contraction::Role;
-  for (const Role role : {Role::row, Role::column}) {
-    const Contraction::Operand& large = role == Role::row ? of.right : of.left;
-    const int64_t across = of.size_of(role == Role::row ? Role::column : Role::row, assumed_size);
-    const double values = static_cast<double>(across) * static_cast<double>(of.size_of(Role::sum, assumed_size));
-    const auto is_in_panels = [](const Contraction::Step& step) { return step.panel > 0; };
-    if (of.is_convolution() || of.size_of(role, 1) > 1 || across < few_rows || values < least_values_for_cases ||
-        std::ranges::any_of(large.steps, is_in_panels))
-      continue;
-    std::vector<int> axes = of.axes_of(role);
-    std::erase_if(axes, [&](int axis) { return of.axes[axis].size.has_value(); });
-    if (!axes.empty()) return axes;
-  }
-  return {};
+/// The symbolic axes of the rows or of the columns, if they may be so few that the other operand is all the cost.
+std::vector<int> find_axes_that_may_be_few(const Contraction& of, Role role) {
+  const Contraction::Operand& large = role == Role::row ? of.right : of.left;
+  const int64_t across = of.size_of(role == Role::row ? Role::column : Role::row, assumed_size);
+  const double values = static_cast<double>(across) * static_cast<double>(of.size_of(Role::sum, assumed_size));
+  const auto is_in_panels = [](const Contraction::Step& step) { return step.panel > 0; };
+  if (of.is_convolution() || of.size_of(role, 1) > 1 || across < 2 || values < least_values_for_cases ||
+      std::ranges::any_of(large.steps, is_in_panels))
+    return {};
+  std::vector<int> axes = of.axes_of(role);
+  std::erase_if(axes, [&](int axis) { return of.axes[axis].size.has_value(); });
+  return axes;
 }
 
-/// Gives one row, a few rows and many rows a nest each, among which each call chooses.
-void schedule_cases(Scheduler& sch, const Handle& block, const Contraction& contraction, const std::vector<int>& axes) {
+/// Gives one row, a few rows and many rows a nest each, among which each call chooses, and likewise the columns.
+void schedule_cases(Scheduler& sch, const Handle& block, const Contraction& contraction) {
   Handles blocks{block};
-  const Handle consumer = find_own_consumer(sch, block);
+  Handle consumer = find_own_consumer(sch, block);
   const auto slot_of = [&](const Handle& one) { return sch.site(one).below(*sch.root()).slot; };
   const int contiguous = contraction.output.contiguous;
   if (consumer && contiguous >= 0 && slot_of(consumer) == slot_of(block) + 1 &&
       is_epilogue(sch.block(consumer), contraction, contiguous))
     blocks.push_back(consumer);
-  Arguments positions;
-  for (const int axis : axes) positions.emplace_back(axis);
-  Handles cases = sch.apply("branch_on_size", {Scheduler::list(blocks), std::move(positions), Arguments{1, few_rows}});
-  extend(cases, blocks);
-  for (size_t i = 0; i < 3; ++i) {
-    const Handle& own = cases[i * blocks.size()];
-    Contraction matched = rematch(sch, own);
-    for (const int axis : i == 0 ? axes : std::vector<int>()) matched.axes[axis].size = 1;
-    plan_and_apply(sch, own, matched, blocks.size() > 1 ? cases[2 * i + 1] : Handle(),
-                   i == 1 ? axes : std::vector<int>());
+  for (const Role role : {Role::row, Role::column}) {
+    const std::vector<int> axes = find_axes_that_may_be_few(contraction, role);
+    if (axes.empty()) continue;
+    const bool has_branched = sch.attempt([&] {
+      const Handles copies = sch.apply(
+          "branch_on_size", {Scheduler::list(blocks), Arguments(axes.begin(), axes.end()), Arguments{1, few_rows}});
+      const Handle &one = copies[0], &few = copies[blocks.size()];
+      Contraction of_one = rematch(sch, one);
+      for (const int axis : axes) of_one.axes[axis].size = 1;
+      plan_and_apply(sch, one, of_one, blocks.size() > 1 ? copies[1] : Handle());
+      plan_and_apply(sch, few, rematch(sch, few), blocks.size() > 1 ? copies[3] : Handle(), axes);
+    });
+    if (has_branched && blocks.size() == 1) consumer = {};
   }
+  plan_and_apply(sch, block, contraction, consumer);
 }
 
 }  // namespace
@@ -307,12 +309,7 @@ void schedule_cases(Scheduler& sch, const Handle& block, const Contraction& cont
 bool schedule_contraction(Scheduler& sch, const Handle& block, const Contraction& contraction) {
   const auto is_empty = [](const Contraction::Axis& axis) { return axis.size && *axis.size <= 0; };
   if (!is_untouched(sch.site(block)) || std::ranges::any_of(contraction.axes, is_empty)) return false;
-  return sch.attempt([&] {
-    const Contraction prepared = prepare_contraction(sch, block, contraction);
-    const std::vector<int> axes = find_axes_that_may_be_few(prepared);
-    if (!axes.empty() && sch.attempt([&] { schedule_cases(sch, block, prepared, axes); })) return;
-    plan_and_apply(sch, block, prepared, find_own_consumer(sch, block));
-  });
+  return sch.attempt([&] { schedule_cases(sch, block, prepare_contraction(sch, block, contraction)); });
 }
 
 void schedule_contraction_by_rows(Scheduler& sch, const Handle& block, const std::vector<int>& axes, int64_t rows) {

@@ -50,6 +50,13 @@ Places branch_on_size(Program& program, const Sites& blocks, const std::vector<i
   const Site& scope = blocks[0]->scope();
   const Span& span = blocks[0]->stmt.span();
   const std::string& name = blocks[0]->block()->name;
+  // The originals may be branched on again.
+  const auto fresh = [&](const std::string& stem) {
+    std::string found = stem;
+    const auto has_it = [&](const Site& site) { return site.block() && site.block()->name == found; };
+    for (int count = 1; std::ranges::any_of(program.tree().sites(), has_it); ++count) found = cat(stem, "_", count);
+    return found;
+  };
 
   Block outer = *scope.block();
   const auto old_items = items_of(outer.body);
@@ -58,7 +65,7 @@ Places branch_on_size(Program& program, const Sites& blocks, const std::vector<i
   const auto slot = items.erase(first, first + std::ssize(nests));
 
   // Each case gets its own of the temporaries that nothing else touches, so that it can inline them.
-  Block last{.name = name + "_larger", .body = sequence(nests)};
+  Block last{.name = fresh(name + "_larger"), .body = sequence(nests)};
   const Stmt others = sequence(items);
   std::erase_if(outer.buffers, [&](const Buffer& buffer) {
     const bool moves =
@@ -79,13 +86,13 @@ Places branch_on_size(Program& program, const Sites& blocks, const std::vector<i
       const bool is_asked_for =
           std::ranges::any_of(blocks, [&](const Site* block) { return block->place == Place::of(stmt); });
       Block block = stmt.get<Block>();
-      block.name = is_case ? cat(name, "_case_", limit) : cat(block.name, "_up_to_", limit);
+      block.name = fresh(is_case ? cat(name, "_case_", limit) : cat(block.name, "_up_to_", limit));
       const Place place = program.number(block);
       if (is_asked_for) places.push_back(place);
       return Stmt(std::move(block), stmt.span());
     }));
   }
-  Block cases{.name = name + "_cases", .body = original};
+  Block cases{.name = fresh(name + "_cases"), .body = original};
   for (size_t i = limits.size(); i-- > 0;)
     cases.body = Stmt(If{le(size, constant(dtypes::i64, limits[i])), copies[i], cases.body}, span);
   std::tie(cases.reads, cases.writes) = std::tie(original.get<Block>().reads, original.get<Block>().writes);
