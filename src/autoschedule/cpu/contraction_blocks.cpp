@@ -139,8 +139,8 @@ class BlockPlanner {
   void plan_panels() {
     const Run& wide = plan_.runs[plan_.wide];
     const int64_t rows = row_tiles_ * plan_.height;
-    int64_t most = plan_.streams ? cpu_.l2_bytes / 4 / (rows * plan_.width * bytes_)
-                                 : panel_budget() / (part_terms_ * plan_.width * bytes_);
+    const int64_t budget = plan_.streams ? static_cast<int64_t>(cpu_.l2_bytes) / 4 : panel_budget();
+    int64_t most = budget / ((plan_.streams ? rows : part_terms_) * plan_.width * bytes_);
     // Panels that are read in place go one at a time, so that the back end can fetch the next meanwhile.
     if (is_stored_in_panels_ && !plan_.packs_panel && row_tiles_ > 1) most = 1;
     most = std::max<int64_t>(plan_.spread > 1 ? most / 2 : most, 1);

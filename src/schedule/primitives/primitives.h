@@ -24,7 +24,6 @@ struct IndexMap {
 Places split(Program& program, const Site& loop, ir::Exprs factors, bool keep_units, bool without_predicate);
 Place fuse(Program& program, const Sites& loops, bool keep_units);
 Places loop_partition(Program& program, const Site& loop, ir::Exprs factors, bool keep_units);
-Place copy_loop_for(Program& program, const Site& loop, const ir::Expr& condition);
 Place merge(Program& program, const Sites& loops);
 void reorder(Program& program, const Sites& loops);
 Place add_unit_loop(Program& program, const Site& site);
@@ -71,6 +70,7 @@ void reorder_axes(Program& program, const Site& block, const std::vector<int64_t
 void pad_einsum(Program& program, const Site& block, const std::vector<int64_t>& padding);
 void simplify_indices(Program& program, const Site& block);
 void infer_blocks(Program& program);
+Place copy_loop_for(Program& program, const Site& loop, const ir::Expr& condition);
 Places branch_on_size(Program& program, const Sites& blocks, const std::vector<int64_t>& axes,
                       const std::vector<int64_t>& limits);
 Place blockize(Program& program, const Site& loop, bool keep_units);

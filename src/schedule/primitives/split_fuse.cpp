@@ -240,21 +240,6 @@ Places loop_partition(Program& program, const Site& loop, Exprs factors, bool ke
   return places_of(parts);
 }
 
-Place copy_loop_for(Program& program, const Site& loop, const Expr& condition) {
-  require_plain_loop(loop);
-  if (condition.dtype() != dtypes::boolean || condition.has_effect())
-    refuse(loop, cat(condition, " is not a condition on sizes"));
-  const Stmt copy = rewrite_stmts(renew_definitions(loop.stmt), [&](const Stmt& stmt) {
-    if (!stmt.as<Block>()) return stmt;
-    Block block = stmt.get<Block>();
-    program.number(block);
-    block.name += "_case";
-    return Stmt(std::move(block), stmt.span());
-  });
-  program.replace(loop, Stmt(If{condition, copy, loop.stmt}, loop.stmt.span()));
-  return Place::of(copy);
-}
-
 Place add_unit_loop(Program& program, const Site& site) {
   if (!site.parent) refuse(site, "it is the function's outermost block");
   const Iterator unit = make_iterator("u", from_zero(integer(1)));

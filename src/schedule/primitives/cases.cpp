@@ -40,6 +40,21 @@ Expr product_of_extents(const Site& block, const std::vector<int64_t>& axes) {
 
 }  // namespace
 
+Place copy_loop_for(Program& program, const Site& loop, const Expr& condition) {
+  require_plain_loop(loop);
+  if (condition.dtype() != dtypes::boolean || condition.has_effect())
+    refuse(loop, cat(condition, " is not a condition on sizes"));
+  const Stmt copy = rewrite_stmts(renew_definitions(loop.stmt), [&](const Stmt& stmt) {
+    if (!stmt.as<Block>()) return stmt;
+    Block block = stmt.get<Block>();
+    program.number(block);
+    block.name += "_case";
+    return Stmt(std::move(block), stmt.span());
+  });
+  program.replace(loop, Stmt(If{condition, copy, loop.stmt}, loop.stmt.span()));
+  return Place::of(copy);
+}
+
 Places branch_on_size(Program& program, const Sites& blocks, const std::vector<int64_t>& axes,
                       const std::vector<int64_t>& limits) {
   if (blocks.empty()) refuse("there are no blocks");
