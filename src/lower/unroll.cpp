@@ -29,9 +29,21 @@ bool is_undefined(const Expr& value) {
   return any_expr(value, [](const Expr& part) { return is_call_of(part, Intrinsic::undef); });
 }
 
+/// How many plain stores a statement is worth to a compiler, whose time grows steeply with length and with branches.
+int64_t weight_of(const Stmt& stmt) {
+  constexpr int64_t nodes_in_a_store = 48, nodes_for_a_branch = 8 * nodes_in_a_store;
+  int64_t nodes = stmt.as<If>() ? nodes_for_a_branch : 0;
+  const auto count = [&](const Expr& part) {
+    nodes += part.as<Select>() && part.get<Select>().lazy ? nodes_for_a_branch : 1;
+  };
+  for_each_child(stmt, [&](const Expr& expr) { for_each_expr(expr, count); }, {});
+  return nodes / nodes_in_a_store;
+}
+
 class HintApplier final : public Rewriter {
  public:
-  explicit HintApplier(int64_t max_steps) { pragmas_.max_steps = max_steps; }
+  /// A pragma counts stores, as in TVM. A target's own `max_steps` also weighs them.
+  explicit HintApplier(int64_t max_steps) : weighs_(max_steps > 0) { pragmas_.max_steps = max_steps; }
 
  private:
   struct Pragmas {
@@ -59,6 +71,7 @@ class HintApplier final : public Rewriter {
       return nothing();
     }
     if (stmt.as<Store>() || stmt.as<Evaluate>()) steps_ = add_steps(steps_, 1);
+    if (weighs_) steps_ = add_steps(steps_, weight_of(stmt));
     if (stmt.as<While>() || stmt.as<Barrier>()) steps_ = endless;
     return descend(stmt);
   }
@@ -103,6 +116,7 @@ class HintApplier final : public Rewriter {
   static int64_t add_steps(int64_t a, int64_t b) { return std::min(a + b, endless); }
 
   static constexpr int64_t endless = max_unrolled_statements + 1;
+  bool weighs_;
   Pragmas pragmas_;
   int64_t steps_ = 0;  ///< The stores that the loop body in hand has run so far.
 };

@@ -135,3 +135,17 @@ def main(K: T.Buffer((64,), "int32"), y: T.handle, Z: T.Buffer((64,), "int32"), 
     names = {"t": np.arange(64), "n": 5, "m": 64, "K": k}
     np.testing.assert_array_equal(z, sum(eval(read, names | {"j": j}) for j in range(5)))
     assert len(module.kernels[0].barriers) == barriers
+
+
+def test_opencl_does_not_write_out_a_thousand_branches():
+    @T.prim_func
+    def main(X: T.Buffer((32, 32), "int32"), Y: T.Buffer((8,), "int32")):
+        for t in T.thread_binding(8, thread="threadIdx.x"):
+            for i, j in T.grid(32, 32):
+                Y[t] += T.if_then_else(X[i, j] > t, X[j, i], 0)
+
+    x, y = np.arange(1024, dtype="int32").reshape(32, 32) % 11, np.zeros(8, "int32")
+    module = stratir.build(main, "opencl")
+    assert len(module.source) < 20000
+    module(x, y)
+    assert y.tolist() == [x.T[x > t].sum() for t in range(8)]
