@@ -96,7 +96,7 @@ bench: build-tests $(PEER)/has-peer $(FRAMEWORKS)/has-frameworks
 	python bench/schedule.py --peer $(PEER)/bin/python
 	python bench/simulator.py
 	python bench/scaling.py
-	python bench/matmul.py
+	python bench/matmul.py --rounds 12
 	python bench/operators.py --torch $(FRAMEWORKS)/bin/python
 	python bench/gpt2.py --torch $(FRAMEWORKS)/bin/python
 	PYTHONPATH=python $(FRAMEWORKS)/bin/python bench/torch_calls.py
